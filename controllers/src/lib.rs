@@ -1,0 +1,1 @@
+//! A Kubernetes controller that puts verified disk images into OpenStack Glance

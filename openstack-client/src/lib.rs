@@ -1,0 +1,1 @@
+//! A Keystone and Glance client for osimage

@@ -1,0 +1,1 @@
+//! Sample images, a faulty origin and proxy, and access to the lab's servers
