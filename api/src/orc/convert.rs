@@ -1,0 +1,74 @@
+//! ORC's types as ours, so that no logic exists once per kind.
+
+use crate::{self as ours, OpenStackImageSpec, OpenStackImageStatus, conditions, orc};
+
+impl From<orc::ImageSpec> for OpenStackImageSpec {
+    fn from(spec: orc::ImageSpec) -> Self {
+        Self {
+            cloud_credentials_ref: spec.cloud_credentials_ref,
+            management_policy: spec.management_policy,
+            managed_options: spec.managed_options,
+            resync_period: spec.resync_period,
+            import: spec.import.map(|orc::Import { id, filter }| ours::Import { id, filter: filter.map(Into::into) }),
+            resource: spec.resource.map(Into::into),
+            ..Self::default()
+        }
+    }
+}
+
+impl From<orc::Filter> for ours::Filter {
+    fn from(orc::Filter { name, visibility, tags }: orc::Filter) -> Self {
+        Self { name, visibility, tags, ..Self::default() }
+    }
+}
+
+impl From<orc::Resource> for ours::Resource {
+    fn from(orc::Resource { name, visibility, protected, tags, properties, content }: orc::Resource) -> Self {
+        let (properties, content) = (properties.map(Into::into), content.map(Into::into));
+        Self { name, visibility, protected, tags, properties, content, ..Self::default() }
+    }
+}
+
+impl From<orc::Properties> for ours::Properties {
+    fn from(properties: orc::Properties) -> Self {
+        Self {
+            min_disk_gb: properties.min_disk_gb,
+            min_memory_mb: properties.min_memory_mb,
+            architecture: properties.architecture,
+            hypervisor_type: properties.hypervisor_type,
+            operating_system: properties.operating_system.map(|orc::OperatingSystem { distro, version }| {
+                ours::OperatingSystem { distro: distro.map(|distro| distro.to_string()), version }
+            }),
+            hardware: properties.hardware.map(|devices| ours::Hardware { devices, ..Default::default() }),
+            ..Self::default()
+        }
+    }
+}
+
+impl From<orc::Content> for ours::Content {
+    fn from(orc::Content { disk_format, container_format, download }: orc::Content) -> Self {
+        let decompress = download.decompress.map(|compression| match compression {
+            orc::Compression::Xz => ours::Compression::Xz,
+            orc::Compression::Gz => ours::Compression::Gz,
+            orc::Compression::Bz2 => ours::Compression::Bz2,
+        });
+        let download = ours::Download { url: download.url, decompress, hash: download.hash, ..Default::default() };
+        Self { disk_format, container_format, upload_method: ours::UploadMethod::Auto, download }
+    }
+}
+
+impl From<orc::ImageStatus> for OpenStackImageStatus {
+    fn from(status: orc::ImageStatus) -> Self {
+        let orc::ImageStatus { conditions, id, resource, download_attempts, last_sync_time } = status;
+        Self { conditions, id, resource, download_attempts, last_sync_time, ..Self::default() }
+    }
+}
+
+/// Drops what ORC does not know, our own conditions included: after a return to ORC nothing would update them.
+impl From<OpenStackImageStatus> for orc::ImageStatus {
+    fn from(status: OpenStackImageStatus) -> Self {
+        let OpenStackImageStatus { mut conditions, id, resource, download_attempts, last_sync_time, .. } = status;
+        conditions.retain(|condition| ![conditions::READY, conditions::PUBLISHED].contains(&condition.type_.as_str()));
+        Self { conditions, id, resource, download_attempts, last_sync_time }
+    }
+}

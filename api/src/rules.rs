@@ -1,0 +1,216 @@
+//! The CEL rules of both kinds. Each must mean the same to the API server and to `kube`'s evaluator.
+
+use serde::Serialize;
+
+use crate::names::label;
+
+/// Glance refuses characters outside the Basic Multilingual Plane, such as emoji.
+pub const GLANCE_TEXT: &str = r"^[^\x{10000}-\x{10FFFF}]*$";
+
+const HTTP_URL: &str = r"^(?i)https?://[^/?#\s]";
+const DURATION: &str = r"^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$";
+const KEY_PREFIX: &str = "([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?";
+const KEY_NAME: &str = "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?";
+
+/// Glance keeps these in one namespace with properties.
+const BASE_FIELDS: &str = "checksum|container_format|created_at|deleted|deleted_at|direct_url|disk_format|file|id|\
+    is_public|location|locations|min_disk|min_ram|name|os_hash_algo|os_hash_value|os_hidden|owner|protected|schema|\
+    self|size|status|stores|tags|updated_at|virtual_size|visibility";
+/// In a listing's query these steer the listing instead of matching a property.
+const LIST_PARAMETERS: &str = "changes-since|limit|marker|member_status|size_max|size_min|sort|sort_dir|sort_key|tag";
+
+#[derive(Serialize)]
+pub struct Rule {
+    rule: String,
+    message: String,
+}
+
+fn rule(rule: impl Into<String>, message: impl Into<String>) -> Rule {
+    Rule { rule: rule.into(), message: message.into() }
+}
+
+fn every_key_matches(pattern: &str, message: &str) -> Rule {
+    rule(format!("self.all(key, key.matches(r'{pattern}'))"), message)
+}
+
+fn no_key_matches(pattern: &str, message: &str) -> Rule {
+    rule(format!("self.all(key, !key.matches(r'{pattern}'))"), message)
+}
+
+fn is_empty(field: &str) -> String {
+    format!("(!has(self.{field}) || size(self.{field}) == 0)")
+}
+
+pub fn immutable(field: &str) -> Vec<Rule> {
+    vec![rule("self == oldSelf", format!("{field} is immutable"))]
+}
+
+/// Part of ORC's schema, word for word, and so of ours.
+pub fn spec() -> Vec<Rule> {
+    let when = |policy, check, message| rule(format!("self.managementPolicy == '{policy}' ? {check} : true"), message);
+    vec![
+        when("managed", "has(self.resource)", "resource must be specified when policy is managed"),
+        when("managed", "!has(self.__import__)", "import may not be specified when policy is managed"),
+        when("unmanaged", "!has(self.resource)", "resource may not be specified when policy is unmanaged"),
+        when("unmanaged", "has(self.__import__)", "import must be specified when policy is unmanaged"),
+        rule(
+            "has(self.managedOptions) ? self.managementPolicy == 'managed' : true",
+            "managedOptions may only be provided when policy is managed",
+        ),
+        rule(
+            "!has(self.__import__) ? has(self.resource.content) : true",
+            "resource content must be specified when not importing",
+        ),
+    ]
+}
+
+pub fn resync_period() -> Vec<Rule> {
+    vec![rule(format!("self.matches(r'{DURATION}')"), "must be a duration with the units h, m or s, such as 10m")]
+}
+
+pub fn poll_interval() -> Vec<Rule> {
+    vec![rule(
+        format!("self.matches(r'{DURATION}') && duration(self) >= duration('1s')"),
+        "must be a duration of at least 1s with the units h, m or s, such as 6h",
+    )]
+}
+
+fn metadata_keys(flags: &str) -> Vec<Rule> {
+    vec![
+        every_key_matches(
+            &format!("{flags}^{KEY_PREFIX}{KEY_NAME}$"),
+            "keys must be an optional DNS name and '/', then up to 63 letters, digits, '-', '_' or '.' that start and \
+             end with a letter or digit",
+        ),
+        no_key_matches("^[^/]{254}", "a key's prefix may have at most 253 characters"),
+        no_key_matches("^osimage[.]dev/", "keys under osimage.dev/ are reserved"),
+    ]
+}
+
+pub fn exported_labels() -> Vec<Rule> {
+    let mut rules = metadata_keys("");
+    rules.push(rule(format!("!('{}' in self)", label::MANAGED_BY), format!("{} is reserved", label::MANAGED_BY)));
+    rules.push(rule(
+        format!("self.all(key, self[key].matches(r'^({KEY_NAME})?$'))"),
+        "values must be empty, or letters, digits, '-', '_' or '.' that start and end with a letter or digit",
+    ));
+    rules
+}
+
+pub fn exported_annotations() -> Vec<Rule> {
+    // Unlike a label's, an annotation's prefix may have capitals.
+    let mut rules = metadata_keys("(?i)");
+    rules.push(rule(
+        "size(self) == 0 || self.map(key, size(bytes(key)) + size(bytes(self[key]))).sum() <= 262144",
+        "keys and values together may have at most 256 KiB",
+    ));
+    rules
+}
+
+pub fn filter() -> Vec<Rule> {
+    let (no_tags, no_properties) = (is_empty("tags"), is_empty("properties"));
+    vec![rule(
+        format!(
+            "has(self.name) || has(self.visibility) || !{no_tags} || !{no_properties} || \
+             !(has(self.mostRecent) || has(self.properties))"
+        ),
+        "needs a name, visibility, tags or properties to match; mostRecent only chooses among matches",
+    )]
+}
+
+fn property_keys() -> Vec<Rule> {
+    vec![
+        rule("self.all(key, size(key) >= 1 && size(key) <= 255)", "keys must have 1 to 255 characters"),
+        no_key_matches(r"^[\s\pZ]|[\s\pZ]$", "keys may not start or end with a space"),
+        every_key_matches(GLANCE_TEXT, "keys may not have 4-byte characters, such as emoji"),
+        no_key_matches(
+            &format!("^({BASE_FIELDS})$"),
+            "keys may not be Glance's base fields, such as name, owner, visibility or min_disk",
+        ),
+    ]
+}
+
+pub fn filter_properties() -> Vec<Rule> {
+    let mut rules = property_keys();
+    rules.push(no_key_matches(
+        &format!("^({LIST_PARAMETERS})$"),
+        "keys may not be Glance's listing parameters, such as limit, sort or tag",
+    ));
+    rules
+}
+
+pub fn additional() -> Vec<Rule> {
+    let mut rules = property_keys();
+    // Glance's usual database compares property names without regard to case.
+    rules.push(no_key_matches("(?i)^(os_glance|osimage_)", "keys that start with os_glance or osimage_ are reserved"));
+    rules
+}
+
+/// `additional` may hold a typed field's property, for a value that the field's enum lacks, but not beside the field.
+pub fn set_only_once(typed: &[(&str, &str)]) -> Vec<Rule> {
+    let set_once = |(path, key): &(&str, &str)| {
+        let parent = path.split_once('.').map(|(parent, _)| format!("has(self.{parent}) && ")).unwrap_or_default();
+        rule(
+            format!("!(has(self.additional) && '{key}' in self.additional && {parent}has(self.{path}))"),
+            format!("additional.{key} and {path} set the same property: keep one"),
+        )
+    };
+    typed.iter().map(set_once).collect()
+}
+
+pub fn resource() -> Vec<Rule> {
+    vec![
+        rule(
+            format!("{} || (has(self.visibility) && self.visibility == 'shared')", is_empty("members")),
+            "members needs visibility: shared",
+        ),
+        rule(
+            "!has(self.stores) || size(self.stores) <= 1 || !has(self.content) || self.content.uploadMethod != 'file'",
+            "uploadMethod file writes to one store: name only one, or use auto or glance-direct",
+        ),
+    ]
+}
+
+pub fn content() -> Vec<Rule> {
+    let absent = ["hash", "checksumURL", "decompress", "archiveMember", "secretRef"]
+        .map(|field| (field, format!("!has(self.download.{field})")));
+    let not_with_web_download = |(field, absent): (&str, String)| {
+        rule(
+            format!("self.uploadMethod != 'web-download' || {absent}"),
+            format!("uploadMethod web-download cannot be used with download.{field}, as Glance fetches the URL itself"),
+        )
+    };
+    absent.into_iter().chain([("mirrors", is_empty("download.mirrors"))]).map(not_with_web_download).collect()
+}
+
+pub fn download() -> Vec<Rule> {
+    vec![
+        rule("!(has(self.hash) && has(self.checksumURL))", "set hash or checksumURL, not both"),
+        rule(
+            format!("{} || has(self.hash) || has(self.checksumURL)", is_empty("mirrors")),
+            "mirrors needs hash or checksumURL, to prove that every mirror has the same file",
+        ),
+        rule(
+            "!(has(self.hash) && has(self.pollInterval))",
+            "pollInterval cannot be used with hash, which pins one version: use checksumURL",
+        ),
+    ]
+}
+
+pub fn url() -> Vec<Rule> {
+    vec![rule(format!("self.matches(r'{HTTP_URL}')"), "must be an http:// or https:// URL")]
+}
+
+pub fn mirrors() -> Vec<Rule> {
+    vec![rule(format!("self.all(mirror, mirror.matches(r'{HTTP_URL}'))"), "must be http:// or https:// URLs")]
+}
+
+pub fn digest_length() -> Vec<Rule> {
+    let has_length = |(algorithm, digits)| {
+        rule(
+            format!("self.algorithm != '{algorithm}' || size(self.value) == {digits}"),
+            format!("{algorithm} digests have {digits} hexadecimal digits"),
+        )
+    };
+    [("md5", 32), ("sha1", 40), ("sha256", 64), ("sha512", 128)].map(has_length).into()
+}

@@ -1,0 +1,81 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Compression, ContainerFormat, DiskFormat, HashAlgorithm, UploadMethod, rules};
+
+/// An image's bytes.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = rules::content()))]
+pub struct Content {
+    /// The format of the disk, after unpacking.
+    pub disk_format: DiskFormat,
+    /// The format of what surrounds the disk. `bare` means nothing does.
+    #[serde(default)]
+    pub container_format: ContainerFormat,
+    /// How the bytes reach Glance. `web-download`: Glance fetches the URL, so nothing can be verified, unpacked or
+    /// authenticated. `glance-direct`: staged, then imported through the cloud's plugins. `file`: uploaded as they are.
+    /// `auto` takes the first of these that fits and works.
+    #[serde(default)]
+    pub upload_method: UploadMethod,
+    /// Where the bytes come from.
+    pub download: Download,
+}
+
+/// A file on a web server.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = rules::download()))]
+pub struct Download {
+    /// The file's HTTP or HTTPS URL.
+    #[schemars(url, length(max = 2048), extend("x-kubernetes-validations" = rules::url()))]
+    pub url: String,
+    /// How the file is compressed. `auto` goes by its first bytes. Without this field it is uploaded as it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decompress: Option<Compression>,
+    /// The digest of the file as downloaded, before any unpacking. An image that does not match never becomes active.
+    #[schemars(extend("x-kubernetes-validations" = rules::digest_length()))]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hash: Option<Hash>,
+    /// The URL of a checksum file, such as SHA256SUMS, to use in place of `hash`. The entry used is the one named
+    /// like the last path segment of `url`.
+    #[schemars(url, length(max = 2048), extend("x-kubernetes-validations" = rules::url()))]
+    #[serde(rename = "checksumURL", default, skip_serializing_if = "Option::is_none")]
+    pub checksum_url: Option<String>,
+    /// How often to look for a new version, such as `6h`: a new digest in the checksum file, or without one a new
+    /// ETag. At least `1s`. Not together with `hash`, which pins one version.
+    #[schemars(length(max = 64), extend("x-kubernetes-validations" = rules::poll_interval()))]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub poll_interval: Option<String>,
+    /// Other URLs of the same file, tried in order when `url` fails. Needs `hash` or `checksumURL`.
+    #[schemars(length(max = 16), inner(url, length(max = 2048)))]
+    #[schemars(extend("x-kubernetes-list-type" = "atomic", "x-kubernetes-validations" = rules::mirrors()))]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mirrors: Vec<String>,
+    /// Credentials or a certificate authority for the source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secret_ref: Option<SecretRef>,
+    /// The path of the disk inside the file, when that is a tar archive.
+    #[schemars(length(min = 1, max = 1024))]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub archive_member: Option<String>,
+}
+
+/// A digest.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Hash {
+    /// The algorithm that made the digest.
+    pub algorithm: HashAlgorithm,
+    /// The digest in lower-case hexadecimal.
+    #[schemars(length(min = 1, max = 1024), pattern("^[0-9a-f]+$"))]
+    pub value: String,
+}
+
+/// A Secret for a source.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SecretRef {
+    /// A Secret in this namespace with the keys `username` and `password`, or `bearerToken`, and optionally `ca.crt`.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
+}

@@ -1,0 +1,126 @@
+//! The part of OpenAPI that our CRDs use. Messages never quote a value, which could be a URL with a password.
+
+use regex::Regex;
+use serde_json::{Map, Value};
+
+const UUID: &str = "(?i)^[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}$";
+/// Close to what the API server takes: a rooted path with sound escapes, after a scheme and a host or alone, or a
+/// scheme with an opaque part; then any query.
+const URI: &str = r"(?xi) ^(
+    ( [a-z][-+.a-z0-9]*:// ([^/?\s]*@)? (\[[^\]]+\] | [^/?\s:@]*) (:[0-9]*)? )? (/ ([^%?[:cntrl:]] | %[0-9a-f]{2})*)?
+    | [a-z][-+.a-z0-9]*: [^/[:cntrl:]] [^?[:cntrl:]]*
+) (\? [^[:cntrl:]]*)? $";
+
+/// Every way in which `value` breaks `schema`.
+pub fn problems(schema: &Value, value: &Value) -> Vec<String> {
+    let mut problems = Vec::new();
+    Node { schema, path: String::new(), problems: &mut problems }.check(value);
+    problems
+}
+
+struct Node<'a> {
+    schema: &'a Value,
+    path: String,
+    problems: &'a mut Vec<String>,
+}
+
+impl Node<'_> {
+    fn check(&mut self, value: &Value) {
+        match (self.schema["type"].as_str().unwrap_or_default(), value) {
+            ("object", Value::Object(fields)) => self.check_object(fields),
+            ("array", Value::Array(items)) => self.check_array(items),
+            ("string", Value::String(text)) => self.check_string(text),
+            ("integer", Value::Number(number)) if !number.is_f64() => self.check_integer(number.as_i64()),
+            ("boolean", Value::Bool(_)) => {}
+            ("string", Value::Number(_) | Value::Bool(_)) => self.report("must be of type string: put it in quotes"),
+            (expected, _) => self.report(&format!("must be of type {expected}")),
+        }
+    }
+
+    fn check_object(&mut self, fields: &Map<String, Value>) {
+        if !self.check_bounds(fields.len() as f64, "minProperties", "maxProperties", "the number of fields") {
+            return;
+        }
+        let schema = self.schema;
+        for name in strings(&schema["required"]).filter(|name| !fields.contains_key(*name)) {
+            self.field(name, schema).report("is required");
+        }
+        for (name, value) in fields {
+            match schema["properties"].get(name).or(schema.get("additionalProperties")) {
+                Some(field_schema) => self.field(name, field_schema).check(value),
+                None if schema["x-kubernetes-preserve-unknown-fields"] == true => {}
+                None => self.field(name, schema).report("unknown field"),
+            }
+        }
+    }
+
+    fn check_array(&mut self, items: &[Value]) {
+        if !self.check_bounds(items.len() as f64, "minItems", "maxItems", "the number of items") {
+            return;
+        }
+        let is_set = self.schema["x-kubernetes-list-type"] == "set";
+        for (index, item) in items.iter().enumerate() {
+            let path = format!("{}[{index}]", self.path);
+            let mut node = Node { schema: &self.schema["items"], path, problems: self.problems };
+            node.check(item);
+            if is_set && items[..index].contains(item) {
+                node.report("duplicate value");
+            }
+        }
+    }
+
+    fn check_string(&mut self, text: &str) {
+        if !self.check_bounds(text.chars().count() as f64, "minLength", "maxLength", "the length") {
+            return;
+        }
+        let schema = self.schema;
+        let allowed: Vec<_> = strings(&schema["enum"]).collect();
+        if !allowed.is_empty() && !allowed.contains(&text) {
+            self.report(&format!("must be one of {}", allowed.join(", ")));
+        }
+        if let Some(pattern) = schema["pattern"].as_str().filter(|pattern| !matches(pattern, text)) {
+            self.report(&format!("must match {pattern}"));
+        }
+        match schema["format"].as_str() {
+            Some("uuid") if !matches(UUID, text) => self.report("must be a UUID"),
+            Some("uri") if text.is_empty() || !matches(URI, text) => self.report("must be a URL"),
+            _ => {}
+        }
+    }
+
+    fn check_integer(&mut self, number: Option<i64>) {
+        match number.filter(|number| self.schema["format"] != "int32" || i32::try_from(*number).is_ok()) {
+            Some(number) => _ = self.check_bounds(number as f64, "minimum", "maximum", "the value"),
+            None => self.report("the value is out of range"),
+        }
+    }
+
+    /// False if `actual` is too large, in which case the value is not worth looking into.
+    fn check_bounds(&mut self, actual: f64, min: &str, max: &str, subject: &str) -> bool {
+        if let Some(min) = self.schema[min].as_f64().filter(|min| actual < *min) {
+            self.report(&format!("{subject} must be at least {min}"));
+        }
+        let exceeded = self.schema[max].as_f64().filter(|max| actual > *max);
+        if let Some(max) = exceeded {
+            self.report(&format!("{subject} must be at most {max}"));
+        }
+        exceeded.is_none()
+    }
+
+    fn field<'a>(&'a mut self, name: &str, schema: &'a Value) -> Node<'a> {
+        let dot = if self.path.is_empty() { "" } else { "." };
+        Node { schema, path: format!("{}{dot}{}", self.path, name.escape_debug()), problems: self.problems }
+    }
+
+    fn report(&mut self, problem: &str) {
+        self.problems.push(format!("{}: {problem}", self.path));
+    }
+}
+
+fn strings(list: &Value) -> impl Iterator<Item = &str> {
+    list.as_array().into_iter().flatten().filter_map(Value::as_str)
+}
+
+fn matches(pattern: &str, text: &str) -> bool {
+    Regex::new(pattern).is_ok_and(|regex| regex.is_match(text))
+}
