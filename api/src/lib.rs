@@ -8,6 +8,7 @@ pub mod conditions;
 mod crd;
 mod duration;
 mod enums;
+pub mod install;
 pub mod names;
 pub mod orc;
 mod rules;

@@ -101,3 +101,7 @@ fn metadata_schema() -> Value {
         "x-kubernetes-preserve-unknown-fields": true,
     })
 }
+
+pub(crate) fn is_namespace_name(name: &str) -> bool {
+    !name.is_empty() && schema::problems(&metadata_schema()["properties"]["namespace"], &name.into()).is_empty()
+}

@@ -1,0 +1,28 @@
+# default: both CRDs, every namespace.
+# beside-orc: ORC brings the Image CRD and reconciles Images.
+# single-namespace: watches, and can read, only the release's namespace.
+variant: default
+
+# No image is published: build one from the Dockerfile. Empty means localhost/osimage:<appVersion>.
+image: ""
+imagePullSecrets: []
+
+# Turn both off for a second release in the same cluster.
+installCRDs: true
+userRoles: true
+
+# One replica leads; any others stand by.
+replicas: 1
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+resources:
+  requests: {cpu: 50m, memory: 128Mi}
+  limits: {cpu: "2", memory: 512Mi}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+
+# A ServiceMonitor and a PrometheusRule. Needs the Prometheus Operator's CRDs.
+monitoring: false

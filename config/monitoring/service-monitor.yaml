@@ -1,0 +1,11 @@
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: osimage
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: osimage
+      app.kubernetes.io/instance: osimage
+  endpoints:
+  - port: metrics
