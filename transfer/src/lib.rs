@@ -1,1 +1,30 @@
-//! Turns a URL into a verified, unpacked byte stream
+//! Turns a URL into a verified, unpacked byte stream.
+//!
+//! [`Fetcher::open`] starts four overlapping stages: download, input hash, unpacking and output hash. The resulting
+//! [`Body`] withholds its last chunk until the length, the decoder's end marker and the digest have all checked out,
+//! so a consumer that sees the stream end has the right bytes.
+
+mod body;
+mod budget;
+mod checksum;
+mod chunks;
+mod content;
+mod digest;
+mod error;
+mod fetcher;
+mod http;
+mod pipeline;
+mod policy;
+mod source;
+mod text;
+mod unpack;
+
+pub use body::{Body, Progress, Summary, Transfer, Verdict};
+pub use checksum::find_checksum;
+pub use digest::{Algorithm, Digest};
+pub use error::{Error, ErrorKind, redact};
+pub use fetcher::{Fetcher, Probe, Settings};
+pub use policy::AddressPolicy;
+pub use source::{Access, Credentials, Decompress, Source};
+
+const MIB: u64 = 1 << 20;

@@ -1,0 +1,114 @@
+use std::fmt;
+use std::str::FromStr;
+
+use sha2::digest::DynDigest;
+
+use crate::Error;
+
+/// Ordered from weakest to strongest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Algorithm {
+    Md5,
+    Sha1,
+    Sha256,
+    Sha512,
+}
+
+impl Algorithm {
+    pub(crate) const ALL: [Self; 4] = [Self::Md5, Self::Sha1, Self::Sha256, Self::Sha512];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Md5 => "md5",
+            Self::Sha1 => "sha1",
+            Self::Sha256 => "sha256",
+            Self::Sha512 => "sha512",
+        }
+    }
+
+    fn hex_length(self) -> usize {
+        match self {
+            Self::Md5 => 32,
+            Self::Sha1 => 40,
+            Self::Sha256 => 64,
+            Self::Sha512 => 128,
+        }
+    }
+}
+
+impl fmt::Display for Algorithm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl FromStr for Algorithm {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        Self::ALL
+            .into_iter()
+            .find(|algorithm| algorithm.name().eq_ignore_ascii_case(name))
+            .ok_or_else(|| Error::invalid(format!("unknown hash algorithm {name:?}; use md5, sha1, sha256 or sha512")))
+    }
+}
+
+/// Written as `sha256:<hex>`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Digest {
+    pub algorithm: Algorithm,
+    /// Lower-case hex.
+    pub value: String,
+}
+
+impl Digest {
+    pub(crate) fn from_hex(algorithm: Algorithm, hex: &str) -> Option<Self> {
+        let valid = hex.len() == algorithm.hex_length() && hex.bytes().all(|byte| byte.is_ascii_hexdigit());
+        valid.then(|| Self { algorithm, value: hex.to_ascii_lowercase() })
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.algorithm, self.value)
+    }
+}
+
+impl FromStr for Digest {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let (algorithm, hex) = text
+            .split_once(':')
+            .ok_or_else(|| Error::invalid(format!("the digest {text:?} is not of the form algorithm:hex")))?;
+        let algorithm: Algorithm = algorithm.parse()?;
+        Self::from_hex(algorithm, hex).ok_or_else(|| {
+            Error::invalid(format!("a {algorithm} digest has {} hex digits, unlike {hex:?}", algorithm.hex_length()))
+        })
+    }
+}
+
+pub(crate) struct Hasher {
+    algorithm: Algorithm,
+    state: Box<dyn DynDigest + Send>,
+}
+
+impl Hasher {
+    pub fn new(algorithm: Algorithm) -> Self {
+        let state: Box<dyn DynDigest + Send> = match algorithm {
+            Algorithm::Md5 => Box::new(md5::Md5::default()),
+            Algorithm::Sha1 => Box::new(sha1::Sha1::default()),
+            Algorithm::Sha256 => Box::new(sha2::Sha256::default()),
+            Algorithm::Sha512 => Box::new(sha2::Sha512::default()),
+        };
+        Self { algorithm, state }
+    }
+
+    pub fn update(&mut self, data: &[u8]) {
+        self.state.update(data);
+    }
+
+    pub fn finish(self) -> Digest {
+        Digest { algorithm: self.algorithm, value: hex::encode(self.state.finalize()) }
+    }
+}

@@ -1,0 +1,187 @@
+//! The stages after the download, each on its own thread. A stage ends when either of its queues closes.
+
+use std::io::Read;
+
+use bytes::Bytes;
+use tokio::sync::oneshot;
+
+use crate::body::Last;
+use crate::chunks::{self, Chunker, Input, MAX_CHUNK, MIN_CHUNK, Piece, Receiver, Sender};
+use crate::content::{self, HEAD};
+use crate::digest::Hasher;
+use crate::error::{check_size, from_io};
+use crate::unpack::{self, Decoder, Memory};
+use crate::{Algorithm, Digest, Error, ErrorKind, Source, Summary};
+
+/// Runs a stage and passes on how it ended.
+pub fn spawn_stage<T: Send + 'static>(
+    name: &str,
+    output: Sender<T>,
+    stage: impl FnOnce(&Sender<T>) -> Result<T, Error> + Send + 'static,
+) -> Result<(), Error> {
+    let thread = std::thread::Builder::new().name(format!("transfer-{name}"));
+    let spawned = thread.spawn(move || output.blocking_send(stage(&output).map(Piece::End)).ok());
+    spawned.map(drop).map_err(|error| Error::transient(format!("cannot start a thread: {}", error.kind())))
+}
+
+/// The output of stages whose opening bytes have passed the checks.
+pub struct Opened {
+    pub size: Option<u64>,
+    pub output: Receiver<Last>,
+}
+
+pub struct Pipeline {
+    pub source: Source,
+    pub download_size: Option<u64>,
+    pub max_image_size: u64,
+    pub memory: Memory,
+}
+
+/// What the unpacking stage knows once it has seen the opening bytes.
+struct Opening {
+    size: Option<u64>,
+    is_download: bool,
+}
+
+impl Pipeline {
+    pub async fn start(self, download: Receiver<()>) -> Result<Opened, Error> {
+        let url = self.source.url.clone();
+        let algorithm = self.source.digest.as_ref().map_or(Algorithm::Sha256, |digest| digest.algorithm);
+        let (sender, hashed) = chunks::queue();
+        spawn_stage("hash", sender, move |output| hash_download(algorithm, download, output))?;
+
+        let (announce, opening) = oneshot::channel();
+        let (sender, mut unpacked) = chunks::queue();
+        spawn_stage("unpack", sender, move |output| self.unpack_and_verify(hashed, announce, output))?;
+        let Ok(Opening { size, is_download }) = opening.await else {
+            return Err(unpacked.recv().await.and_then(Result::err).unwrap_or_else(Error::stopped));
+        };
+
+        let hasher = (!is_download || algorithm != Algorithm::Sha512).then(|| Hasher::new(Algorithm::Sha512));
+        let (sender, output) = chunks::queue();
+        spawn_stage("seal", sender, move |output| seal(hasher, unpacked, output).map_err(|error| error.at(&url)))?;
+        Ok(Opened { size, output })
+    }
+
+    fn unpack_and_verify(
+        self,
+        hashed: Receiver<Digest>,
+        announce: oneshot::Sender<Opening>,
+        output: &Sender<Digest>,
+    ) -> Result<Digest, Error> {
+        let mut input = Input::new(hashed, self.memory.stop.clone());
+        let unpacked = self.unpack(&mut input, announce, output);
+        let expected = self.source.digest.as_ref();
+        // Damage is worth reading on for: the digest tells a wrong file from one that was published broken.
+        if let Err(error) = &unpacked
+            && !(error.is_damaged() && expected.is_some())
+        {
+            return Err(error.clone());
+        }
+        let actual = input.finish()?;
+        match expected {
+            Some(expected) if !expected.value.eq_ignore_ascii_case(&actual.value) => Err(Error::new(
+                ErrorKind::DigestMismatch,
+                format!(
+                    "the download has the digest {actual}, not the expected {expected}; check the URL and the hash"
+                ),
+            )),
+            _ => unpacked.map(|()| actual),
+        }
+    }
+
+    fn unpack(
+        &self,
+        input: &mut Input,
+        announce: oneshot::Sender<Opening>,
+        output: &Sender<Digest>,
+    ) -> Result<(), Error> {
+        let codec = content::check_download(input.peek(HEAD)?, &self.source)?;
+        let member = self.source.archive_member.as_deref();
+        let mut decoder;
+        let stream: &mut dyn Read = match codec {
+            Some(codec) => {
+                decoder = Decoder::new(codec, input, &self.memory, self.max_image_size);
+                &mut decoder
+            }
+            None if member.is_some() => input,
+            None => return self.pass_through(input, announce, output),
+        };
+        let Some(member) = member else {
+            return self.emit(stream, None, announce, output);
+        };
+        unpack::with_member(stream, member, |image, size| {
+            check_size("the archive member", size, self.max_image_size)?;
+            self.emit(image, Some(size), announce, output)
+        })?;
+        // The decoder has vouched for the member only once it reaches its own end marker.
+        std::io::copy(stream, &mut std::io::sink()).map(drop).map_err(from_io)
+    }
+
+    /// Forwards the download's own buffers, copying only to join small ones.
+    fn pass_through(
+        &self,
+        input: &mut Input,
+        announce: oneshot::Sender<Opening>,
+        output: &Sender<Digest>,
+    ) -> Result<(), Error> {
+        content::check_image(input.peek(HEAD)?, &self.source)?;
+        announce.send(Opening { size: self.download_size, is_download: true }).ok();
+        let chunker = Chunker::new();
+        loop {
+            let chunk =
+                if input.peek(1)?.len() >= MIN_CHUNK { Some(input.split(MAX_CHUNK)) } else { chunker.next(input)? };
+            let Some(chunk) = chunk else { return Ok(()) };
+            chunks::send(output, chunk)?;
+        }
+    }
+
+    fn emit(
+        &self,
+        image: &mut dyn Read,
+        size: Option<u64>,
+        announce: oneshot::Sender<Opening>,
+        output: &Sender<Digest>,
+    ) -> Result<(), Error> {
+        let head = unpack::read_head(image)?;
+        content::check_image(&head, &self.source)?;
+        announce.send(Opening { size, is_download: false }).ok();
+        let (chunker, mut image) = (Chunker::new(), head.chain(image));
+        while let Some(chunk) = chunker.next(&mut image)? {
+            chunks::send(output, chunk)?;
+        }
+        Ok(())
+    }
+}
+
+fn hash_download(algorithm: Algorithm, mut input: Receiver<()>, output: &Sender<Digest>) -> Result<Digest, Error> {
+    let mut hasher = Hasher::new(algorithm);
+    while let Piece::Data(data) = chunks::receive(&mut input)? {
+        chunks::send(output, data.clone())?;
+        hasher.update(&data);
+    }
+    Ok(hasher.finish())
+}
+
+/// Hashes the output and stays one chunk behind. Without a hasher, the download's digest is the output's SHA-512.
+fn seal(mut hasher: Option<Hasher>, mut input: Receiver<Digest>, output: &Sender<Last>) -> Result<Last, Error> {
+    let (mut withheld, mut size) = (Bytes::new(), 0);
+    loop {
+        match chunks::receive(&mut input)? {
+            Piece::Data(data) => {
+                let previous = std::mem::replace(&mut withheld, data);
+                if !previous.is_empty() {
+                    chunks::send(output, previous)?;
+                }
+                size += withheld.len() as u64;
+                if let Some(hasher) = &mut hasher {
+                    hasher.update(&withheld);
+                }
+            }
+            Piece::End(digest) => {
+                let sha512 = hasher.map_or_else(|| digest.value.clone(), |hasher| hasher.finish().value);
+                return Ok((withheld, Summary { size, sha512, digest }));
+            }
+        }
+    }
+}

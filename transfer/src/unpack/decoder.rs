@@ -1,0 +1,148 @@
+//! Decodes member after member within the memory budget.
+//!
+//! The libraries' own readers either stop silently after the first member or refuse zero padding after the last.
+
+use std::io::{self, Read};
+
+use tokio::runtime::Handle;
+use tokio_util::sync::CancellationToken;
+
+use super::codec::{Codec, Member, State};
+use super::footprint::{Footprint, HEADER_LENGTH, OVERHEAD};
+use crate::budget::{Budget, Lease, Luxury};
+use crate::chunks::Input;
+use crate::error::check_size;
+use crate::{Error, MIB};
+
+/// Covers `xz -9` and `zstd --ultra -22` or `--long`.
+const MAX_DICTIONARY: u64 = 128 * MIB;
+
+/// A thread's way to the budget.
+pub struct Memory {
+    pub budget: Budget,
+    pub threads: u32,
+    pub runtime: Handle,
+    pub stop: CancellationToken,
+}
+
+impl Memory {
+    fn max_dictionary(&self) -> u64 {
+        MAX_DICTIONARY.min(self.budget.total().saturating_sub(OVERHEAD))
+    }
+
+    fn wait_for(&self, bytes: u64) -> Result<Lease, Error> {
+        let lease = self.stop.run_until_cancelled(self.budget.take(bytes.min(self.budget.total())));
+        self.runtime.block_on(lease).ok_or_else(Error::stopped)
+    }
+
+    /// Room for at least two threads, each with a dictionary and a block both packed and unpacked.
+    fn spare_for_threads(&self, footprint: &Footprint) -> Option<Lease> {
+        let block = footprint.block.filter(|block| self.threads > 1 && *block < self.budget.total())?;
+        let least = footprint.dictionary + OVERHEAD + block;
+        self.budget.take_spare(Luxury::Threads, 2 * least..=u64::from(self.threads) * (least + block) + block)
+    }
+}
+
+pub struct Decoder<'a> {
+    codec: Codec,
+    input: &'a mut Input,
+    memory: &'a Memory,
+    // Before `lease`, so that memory is freed before it is offered to others.
+    member: Option<Member>,
+    lease: Option<Lease>,
+    threads: u32,
+    produced: u64,
+    limit: u64,
+}
+
+impl<'a> Decoder<'a> {
+    pub fn new(codec: Codec, input: &'a mut Input, memory: &'a Memory, limit: u64) -> Self {
+        Self { codec, input, memory, member: None, lease: None, threads: 1, produced: 0, limit }
+    }
+
+    fn decode(&mut self, output: &mut [u8]) -> Result<usize, Error> {
+        loop {
+            let Some(member) = &mut self.member else {
+                if !self.skip_padding()? {
+                    self.lease = None;
+                    return Ok(0);
+                }
+                self.member = Some(self.start_member()?);
+                continue;
+            };
+            let input = self.input.peek(1)?;
+            let (step, is_at_end) = (member.step(input, output), input.is_empty());
+            self.input.consume(step.consumed);
+            match step.state {
+                State::Finished => self.member = None,
+                State::OutOfMemory => self.grow()?,
+                State::Corrupt => return Err(self.codec.corrupt()),
+                State::Running if step.consumed + step.produced > 0 => {}
+                State::Running if is_at_end => return Err(self.codec.truncated()),
+                State::Running => return Err(self.codec.corrupt()),
+            }
+            if step.produced > 0 {
+                self.produced += step.produced as u64;
+                check_size("the unpacked download", self.produced, self.limit)?;
+                return Ok(step.produced);
+            }
+        }
+    }
+
+    /// Returns whether anything follows the zeros.
+    fn skip_padding(&mut self) -> Result<bool, Error> {
+        loop {
+            let input = self.input.peek(1)?;
+            match input.iter().take_while(|byte| **byte == 0).count() {
+                0 => return Ok(!input.is_empty()),
+                zeros => self.input.consume(zeros),
+            }
+        }
+    }
+
+    fn start_member(&mut self) -> Result<Member, Error> {
+        let footprint = Footprint::of(self.codec, self.input.peek(HEADER_LENGTH)?);
+        if footprint.dictionary > self.memory.max_dictionary() {
+            return Err(self.over_memory_limit());
+        }
+        // gz needs next to nothing, and so never waits.
+        let needed = if self.codec == Codec::Gz { 0 } else { footprint.dictionary + OVERHEAD };
+        if self.leased() < needed {
+            self.lease = None;
+            let spare = self.memory.spare_for_threads(&footprint);
+            self.threads = if spare.is_some() { self.memory.threads } else { 1 };
+            self.lease = Some(spare.map_or_else(|| self.memory.wait_for(needed), Ok)?);
+        }
+        Member::new(self.codec, self.threads, self.leased())
+    }
+
+    /// liblzma does not say how much more it needs, so this doubles until it is content.
+    fn grow(&mut self) -> Result<(), Error> {
+        let larger = (2 * self.leased()).min(self.memory.max_dictionary() + OVERHEAD);
+        if larger <= self.leased() {
+            return Err(self.over_memory_limit());
+        }
+        self.lease = None;
+        self.lease = Some(self.memory.wait_for(larger)?);
+        let is_enough = self.member.as_mut().is_some_and(|member| member.raise_memory_limit(larger));
+        if is_enough { Ok(()) } else { self.grow() }
+    }
+
+    fn leased(&self) -> u64 {
+        self.lease.as_ref().map_or(0, Lease::bytes)
+    }
+
+    fn over_memory_limit(&self) -> Error {
+        Error::invalid(format!(
+            "the {} stream needs more than the decoder memory limit of {} MiB; compress it with a smaller dictionary",
+            self.codec,
+            self.memory.max_dictionary() / MIB
+        ))
+    }
+}
+
+impl Read for Decoder<'_> {
+    fn read(&mut self, output: &mut [u8]) -> io::Result<usize> {
+        if output.is_empty() { Ok(0) } else { Ok(self.decode(output)?) }
+    }
+}

@@ -1,0 +1,24 @@
+//! Decompression and tar extraction, as blocking readers.
+
+mod archive;
+mod codec;
+mod decoder;
+mod footprint;
+mod sparse;
+
+use std::io::Read;
+
+pub use archive::with_member;
+pub use codec::Codec;
+pub use decoder::{Decoder, Memory};
+
+use crate::Error;
+use crate::content::HEAD;
+use crate::error::from_io;
+
+/// Takes the bytes that the content checks look at.
+pub fn read_head(reader: &mut dyn Read) -> Result<Vec<u8>, Error> {
+    let mut head = Vec::with_capacity(HEAD);
+    reader.take(HEAD as u64).read_to_end(&mut head).map_err(from_io)?;
+    Ok(head)
+}
