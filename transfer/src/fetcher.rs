@@ -64,7 +64,6 @@ pub struct Fetcher {
 impl Fetcher {
     /// Reads the proxy variables and the system's roots, and installs ring as rustls's provider if there is none.
     pub fn new(settings: Settings) -> Result<Self, Error> {
-        rustls::crypto::ring::default_provider().install_default().ok();
         Ok(Self {
             network: Arc::new(Network::new(&settings)?),
             budget: Budget::new(settings.memory_budget),

@@ -34,9 +34,9 @@ impl Ca {
         self.0.pem()
     }
 
-    /// An identity for `localhost` and `127.0.0.1`.
+    /// An identity for `localhost`, `127.0.0.1` and `127.0.0.2`.
     pub fn server(&self) -> Identity {
-        self.issue(&["localhost", "127.0.0.1"], ExtendedKeyUsagePurpose::ServerAuth)
+        self.issue(&["localhost", "127.0.0.1", "127.0.0.2"], ExtendedKeyUsagePurpose::ServerAuth)
     }
 
     pub fn client(&self) -> Identity {
@@ -61,6 +61,7 @@ impl Ca {
     }
 
     fn build_acceptor(&self, demand_client_cert: bool) -> TlsAcceptor {
+        #[allow(deprecated, reason = "ring is the workspace's one TLS stack")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let verifier = if demand_client_cert {
             let mut roots = rustls::RootCertStore::empty();

@@ -9,7 +9,7 @@ use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Client, Proxy};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
-use rustls::{ClientConfig, RootCertStore};
+use rustls::{ClientConfig, ConfigBuilder, RootCertStore, WantsVerifier};
 use url::{Host, Url};
 
 use crate::{AddressPolicy, Error, ErrorKind, Settings, text};
@@ -21,12 +21,19 @@ const MAX_ADVISORY_LOOKUP_TIME: Duration = Duration::from_secs(2);
 pub struct Network {
     policy: Arc<AddressPolicy>,
     proxies: Matcher,
+    tls: ConfigBuilder<ClientConfig, WantsVerifier>,
     roots: Arc<RootCertStore>,
     pub stall_timeout: Duration,
 }
 
 impl Network {
     pub fn new(settings: &Settings) -> Result<Self, Error> {
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is the workspace's one TLS stack")]
+        let provider = rustls::crypto::ring::default_provider();
+        provider.clone().install_default().ok();
+        let tls = ClientConfig::builder_with_provider(provider.into())
+            .with_safe_default_protocol_versions()
+            .map_err(|error| Error::invalid(format!("cannot set up TLS: {error}")))?;
         let mut roots = RootCertStore::empty();
         match &settings.root_ca_pem {
             Some(pem) => add_roots(&mut roots, pem, "the default CA bundle")?,
@@ -36,6 +43,7 @@ impl Network {
         Ok(Self {
             policy: Arc::new(settings.policy.clone()),
             proxies: Matcher::from_env(),
+            tls,
             roots: Arc::new(roots),
             stall_timeout: settings.stall_timeout,
         })
@@ -59,7 +67,7 @@ impl Clients {
         if let Some(pem) = ca_pem {
             add_roots(Arc::make_mut(&mut roots), pem, "the source's ca.crt")?;
         }
-        let tls = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+        let tls = network.tls.clone().with_root_certificates(roots).with_no_client_auth();
         Ok(Self { network, tls, by_proxy: Mutex::default() })
     }
 

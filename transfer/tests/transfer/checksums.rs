@@ -1,0 +1,128 @@
+use osimage_transfer::{Access, Digest, find_checksum};
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use crate::support::*;
+
+/// Replaces `{algorithm}` with the image's digest, and `{!algorithm}` with another file's.
+fn fill(template: &str) -> String {
+    samples::ALGORITHMS.iter().fold(template.to_owned(), |text, algorithm| {
+        text.replace(&format!("{{{algorithm}}}"), &samples::digest(algorithm, b"image"))
+            .replace(&format!("{{!{algorithm}}}"), &samples::digest(algorithm, b"other"))
+    })
+}
+
+#[test]
+fn every_publishers_form_is_read() {
+    let fedora = "-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n\n# a.img: 5 bytes\nSHA256 (a.img) = {sha256}\n\
+                  -----BEGIN PGP SIGNATURE-----\n\n{!sha512} a.img\n=AbCd\n-----END PGP SIGNATURE-----\n";
+    for (publisher, template, algorithm) in [
+        ("Ubuntu", "{!sha256} *b.img\n{sha256} *a.img\n{!sha256} *c.img\n", "sha256"),
+        ("Debian", "{!sha512}  a.img.xz\n{sha512}  a.img\n{!sha512}  aa.img\n{!sha512}  old/a.img\n", "sha512"),
+        ("Rocky", "# a.img: 5 bytes\nSHA256 (a.img) = {sha256}\n", "sha256"),
+        ("Fedora", fedora, "sha256"),
+        ("Flatcar", "# MD5 HASH\n{md5}  a.img\n# SHA1 HASH\n{sha1}  a.img\n# SHA512 HASH\n{sha512}  a.img\n", "sha512"),
+        ("Gentoo", "# BLAKE2B HASH\n{!sha512}  a.img\n# SHA512 HASH\n{sha512}  a.img\n", "sha512"),
+        ("Alpine", "{sha512}\n", "sha512"),
+        ("OpenSSL", "SHA2-256(a.img)= {sha256}\nSHA3-512(a.img)= {!sha512}", "sha256"),
+        ("a pipe", "{sha1}  -\n", "sha1"),
+        ("a person", "\u{feff}\r\n  {md5}\t./a.img  \r\n\r\n{md5} a.img", "md5"),
+    ] {
+        let found = find_checksum(fill(template).as_bytes(), "a.img");
+        assert_eq!(found.unwrap(), digest(algorithm, b"image"), "{publisher}");
+    }
+}
+
+#[test]
+fn nothing_is_guessed() {
+    for (template, words) in [
+        ("{sha256}  s3cret.img\n", r#"no entry for "a.img""#),
+        ("{sha256}  A.img\n{sha256}\n", "no entry"),
+        ("{sha256}  a.img\n{!sha256}  a.img\n", "different sha256 digests"),
+        ("{sha256}\n{!sha256}\n", "different sha256 digests"),
+        ("SHA512 (a.img) = {sha256}\n{sha256}0  a.img", "holds no"),
+        ("", "holds no"),
+        ("<html>s3cret</html>", "an HTML page"),
+    ] {
+        assert_error(find_checksum(fill(template).as_bytes(), "a.img"), Transient, &[words]);
+    }
+}
+
+#[test]
+fn a_digest_is_parsed_strictly() {
+    let expected = digest("sha1", b"image");
+    assert_eq!(expected.to_string().to_uppercase().parse::<Digest>().unwrap(), expected);
+    for (text, words) in [("sha1", "algorithm:hex"), ("crc:00", "unknown hash"), ("sha256:00", "64 hex digits")] {
+        assert_error(text.parse::<Digest>(), Invalid, &[words]);
+    }
+}
+
+#[tokio::test]
+async fn the_entry_is_the_decoded_last_path_segment_of_a_file_within_the_limit() {
+    let origin = Origin::start().await;
+    let image = origin.url("v1/my%20disk+(%C3%A9).img?name=b.img");
+    let ask = async |file: &str| fetcher().checksum(&origin.put("SUMS", file), &image, &Access::default()).await;
+    let entries = fill("{!sha256}  b.img\n{sha256}  my disk+(é).img\n");
+    let at_the_limit = "#".repeat(4 * MIB - entries.len() - 1) + "\n" + &entries;
+    assert_eq!(ask(&at_the_limit).await.unwrap(), digest("sha256", b"image"));
+    assert_error(ask(&(at_the_limit + "\n")).await, Invalid, &["SUMS", "limit of 4 MiB"]);
+}
+
+#[tokio::test]
+async fn a_dripping_checksum_file_is_given_up() {
+    let origin = Origin::start().await;
+    origin.configure("SUMS", |file| file.rate = Some(100));
+    let url = origin.put("SUMS", "#".repeat(MIB));
+    let fetcher = fetcher_with(Settings { stall_timeout: std::time::Duration::from_millis(500), ..settings() });
+    assert_error(fetcher.checksum(&url, &url, &Access::default()).await, Transient, &["limit of 1.5s"]);
+}
+
+fn save(text: &str, encoding: usize) -> Vec<u8> {
+    let marked = format!("\u{feff}{text}");
+    match encoding {
+        0 => text.into(),
+        1 => marked.into(),
+        2 => marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        3 => marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        4 => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        _ => text.chars().map(|character| character as u8).collect(),
+    }
+}
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn each_name_finds_its_digest_however_the_file_was_written(
+        entries in prop::collection::btree_map("[ab]([ab ()=*é.-]{0,4}[ab)])?", (0..4usize, 0..4, any::<bool>()), 1..12),
+        line_end in prop::sample::select(vec!["\n", "\r\n", "\r", " \n\n"]),
+        encoding in 0..6usize,
+    ) {
+        let expected = |name: &str| digest(samples::ALGORITHMS[entries[name].0], name.as_bytes());
+        let lines: Vec<_> = entries.iter().map(|(name, (_, form, upper))| {
+            let Digest { algorithm, value } = expected(name);
+            let hex = if *upper { value.to_uppercase() } else { value };
+            match form {
+                0 => format!("{hex}  {name}"),
+                1 => format!("{hex} *{name}"),
+                2 => format!("{hex}\t./{name}"),
+                _ => format!("{} ({name}) = {hex}", algorithm.to_string().to_uppercase()),
+            }
+        }).collect();
+        let file = save(&lines.join(line_end), encoding);
+        for name in entries.keys() {
+            prop_assert_eq!(find_checksum(&file, name).unwrap(), expected(name));
+        }
+        prop_assert!(find_checksum(&file, "c").is_err());
+    }
+
+    #[test]
+    fn lines_about_other_files_never_change_the_result(
+        noise in prop::collection::vec("(#|[0-9a-f]{64} |SHA512 \\()?[b-z0-9 ()=*\\\\é]{1,20}z", 0..8),
+        position in any::<prop::sample::Index>(),
+    ) {
+        let mut lines = noise;
+        lines.insert(position.index(lines.len() + 1), fill("{sha1}  a.img"));
+        prop_assert_eq!(find_checksum(lines.join("\n").as_bytes(), "a.img").unwrap(), digest("sha1", b"image"));
+    }
+}

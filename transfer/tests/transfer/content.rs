@@ -1,0 +1,132 @@
+//! What arrives, against what was declared.
+
+use std::sync::Arc;
+
+use osimage_transfer::Decompress;
+
+use crate::support::*;
+
+#[tokio::test]
+async fn each_algorithm_passes_the_right_bytes_and_withholds_the_end_of_wrong_ones() {
+    let (origin, image) = (Origin::start().await, samples::raw(1, 700 * KIB));
+    for file in [image.clone(), samples::gz(&image)] {
+        for algorithm in samples::ALGORITHMS {
+            let (right, wrong) = (digest(algorithm, &file), digest(algorithm, b"other"));
+            let source = |digest| Source { digest: Some(digest), ..packed(origin.put("a", &file)) };
+            let (bytes, summary) = drain(open(&fetcher(), &source(right.clone())).await).await;
+            assert!(bytes == image);
+            assert_eq!(summary.unwrap().digest, right);
+
+            let (bytes, result) = drain(open(&fetcher(), &source(wrong.clone())).await).await;
+            assert!(bytes.len() < image.len());
+            assert_error(result, DigestMismatch, &[&right.to_string(), &wrong.to_string()]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_error_status_is_named_without_body_or_query_and_heals() {
+    let (origin, image) = (Origin::start().await, samples::raw(2, 8 * KIB));
+    origin.put("a", &image);
+    let source = raw(origin.url("a?signature=s3cret#s3cret"));
+    for (status, text) in [(403, "403 Forbidden"), (404, "404 Not Found"), (500, "500"), (204, "204"), (206, "206")] {
+        origin.fail_first("a", 2, Fault::status(status, "<?xml?><Error>s3cret</Error>"));
+        assert_fails(&source, Transient, &[text, origin.url("a").as_str()]).await;
+        assert_error(fetcher().probe(&source).await, Transient, &[text]);
+    }
+    assert_loads(&source, &image).await;
+}
+
+#[tokio::test]
+async fn open_and_probe_refuse_the_same_contradictions() {
+    let (origin, disk, qcow2) = (Origin::start().await, samples::raw(3, 8 * KIB), samples::qcow2(3));
+    let utf16: Vec<u8> = "\u{feff}<html>".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let (gz, auto) = (Some(Decompress::Gz), Some(Decompress::Auto));
+    let mut cases = vec![
+        (b"<!DOCTYPE html><p>s3cret".to_vec(), "raw", None, Transient, "an HTML page".to_owned()),
+        (b"\xef\xbb\xbf\r\n <HTML lang=en>".to_vec(), "qcow2", gz, Transient, "an HTML page".into()),
+        (utf16, "raw", None, Transient, "an HTML page".into()),
+        (b"<?xml version='1.0'?><Error/>".to_vec(), "raw", None, Transient, "an XML document".into()),
+        (vec![], "raw", None, Transient, "an empty body".into()),
+        (samples::gz(b""), "raw", gz, Transient, "unpacks to an empty body".into()),
+        (disk.clone(), "qcow2", None, Invalid, "diskFormat is qcow2 but the image is raw".into()),
+        (qcow2.clone(), "raw", None, Invalid, "diskFormat is raw but the image is qcow2".into()),
+        (samples::xz(&qcow2), "raw", auto, Invalid, "diskFormat is raw but the image is qcow2".into()),
+        (samples::xz(&disk), "raw", gz, Invalid, "decompress is gz but the download is xz".into()),
+        (qcow2.clone(), "qcow2", gz, Invalid, "decompress is gz but the download is not compressed".into()),
+        (samples::gz(&samples::xz(&disk)), "raw", gz, Invalid, "still xz-compressed".into()),
+        (samples::tar(&[("disk", &disk)]), "raw", None, Invalid, "set archiveMember".into()),
+    ];
+    cases.extend(CODECS.map(|(c, _)| (samples::pack(c, &disk), "raw", None, Invalid, format!("set decompress: {c}"))));
+    for (file, format, decompress, kind, words) in cases {
+        let source = Source { disk_format: format.into(), decompress, ..raw(origin.put("a", file)) };
+        assert_error(fetcher().open(&source, Arc::default()).await, kind, &[&words]);
+        assert_error(fetcher().probe(&source).await, kind, &[&words]);
+    }
+}
+
+#[tokio::test]
+async fn other_containers_are_not_inspected() {
+    let origin = Origin::start().await;
+    for (container, file) in [("compressed", samples::gz(b"disk")), ("ovf", b"<?xml?><Envelope/>".to_vec())] {
+        let source = raw(origin.put("a", &file));
+        assert_loads(&Source { disk_format: "qcow2".into(), container_format: container.into(), ..source }, &file)
+            .await;
+    }
+}
+
+#[tokio::test]
+async fn only_bytes_count_and_they_are_hashed_as_sent() {
+    let (origin, image) = (Origin::start().await, samples::qcow2(4));
+    let file = samples::gz(&image);
+    origin.configure("image.xz", |file| {
+        file.headers = vec![("Content-Encoding", "gzip".into()), ("Content-Type", "text/html".into())];
+    });
+    let source = packed(origin.put("image.xz", &file));
+    assert_loads(&Source { digest: Some(digest("sha256", &file)), disk_format: "qcow2".into(), ..source }, &image)
+        .await;
+}
+
+#[tokio::test]
+async fn the_size_limit_covers_declared_undeclared_and_unpacked_sizes() {
+    let (origin, image) = (Origin::start().await, samples::raw(5, 100_001));
+    origin.configure("chunked", |file| file.framing = Framing::Chunked);
+    let limited = |max_image_size| fetcher_with(Settings { max_image_size, ..settings() });
+    for url in [origin.put("plain", &image), origin.put("chunked", &image), origin.put("gz", samples::gz(&image))] {
+        assert!(load(&limited(100_001), &packed(url.clone())).await.unwrap() == image);
+        assert_error(load(&limited(100_000), &packed(url)).await, Invalid, &["100000 bytes", "--max-image-size"]);
+    }
+    origin.hold("plain", 0);
+    assert_error(limited(100_000).probe(&raw(origin.url("plain"))).await, Invalid, &["--max-image-size"]);
+}
+
+#[tokio::test]
+async fn a_probe_takes_only_the_opening_bytes() {
+    let origin = Origin::start().await;
+    let source = raw(origin.put("a", samples::raw(6, MIB)));
+    origin.hold("a", 2048);
+    for ranges in [true, false] {
+        origin.configure("a", |file| file.ranges = ranges);
+        let probe = fetcher().probe(&source).await.unwrap();
+        assert_eq!((probe.size, probe.validator.as_deref()), (Some(MIB as u64), Some("\"v1\"")));
+    }
+    assert_eq!(origin.requests("a")[0].sent, 1024);
+}
+
+#[tokio::test]
+async fn the_validator_changes_only_with_the_file() {
+    for (etag, last_modified, conditional) in [(true, true, true), (false, true, true), (true, false, false)] {
+        let origin = Origin::start().await;
+        origin.configure("a", |f| (f.etag, f.last_modified, f.conditional) = (etag, last_modified, conditional));
+        let source = raw(origin.put("a", samples::raw(7, 8 * KIB)));
+        let known = open(&fetcher(), &source).await.validator;
+        let ask = async |known| fetcher().validator(&source.url, &source.access, known).await.unwrap();
+        assert_eq!(ask(None).await, known);
+        assert_eq!(ask(known.as_deref()).await, known);
+        assert_eq!(origin.requests("a")[2].status == 304, conditional);
+        origin.put("a", samples::raw(8, 8 * KIB));
+        assert_ne!(ask(known.as_deref()).await.unwrap(), known.clone().unwrap());
+        origin.configure("a", |file| (file.etag, file.last_modified) = (false, false));
+        assert_eq!(ask(None).await, None);
+    }
+}

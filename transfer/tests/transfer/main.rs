@@ -1,0 +1,14 @@
+//! The crate against a faulty origin on loopback.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod access;
+mod archives;
+mod checksums;
+mod codecs;
+mod content;
+mod interruptions;
+mod lifecycle;
+mod parallel;
+mod policy;
+mod process;
+mod support;
