@@ -9,6 +9,7 @@ pub const GLANCE_TEXT: &str = r"^[^\x{10000}-\x{10FFFF}]*$";
 
 const HTTP_URL: &str = r"^(?i)https?://[^/?#\s]";
 const DURATION: &str = r"^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$";
+const LONGEST_DURATION: &str = "2562047h";
 const KEY_PREFIX: &str = "([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?";
 const KEY_NAME: &str = "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?";
 
@@ -64,15 +65,28 @@ pub fn spec() -> Vec<Rule> {
     ]
 }
 
+/// `kube`'s evaluator knows no `µs`, and saturates where Go overflows, hence the replacements and the upper bound.
+fn duration_from(shortest: &str, message: &str) -> Vec<Rule> {
+    let parsed = "duration(self.replace('µ', 'u').replace('μ', 'u'))";
+    let in_range = format!("{parsed} >= duration('{shortest}') && {parsed} <= duration('{LONGEST_DURATION}')");
+    vec![rule(format!("self.matches(r'{DURATION}') && {in_range}"), message)]
+}
+
 pub fn resync_period() -> Vec<Rule> {
-    vec![rule(format!("self.matches(r'{DURATION}')"), "must be a duration with the units h, m or s, such as 10m")]
+    duration_from(&format!("-{LONGEST_DURATION}"), "must be a duration with the units h, m or s, such as 10m")
 }
 
 pub fn poll_interval() -> Vec<Rule> {
-    vec![rule(
-        format!("self.matches(r'{DURATION}') && duration(self) >= duration('1s')"),
-        "must be a duration of at least 1s with the units h, m or s, such as 6h",
-    )]
+    duration_from("1s", "must be a duration of at least 1s with the units h, m or s, such as 6h")
+}
+
+/// The API server does not enforce the format `int32`, and these fields share their schema with ORC's kind.
+pub fn cpu_counts() -> Vec<Rule> {
+    let fits = |field| {
+        let most = i32::MAX;
+        rule(format!("!has(self.{field}) || self.{field} <= {most}"), format!("{field} must be at most {most}"))
+    };
+    ["cpuSockets", "cpuCores", "cpuThreads"].map(fits).into()
 }
 
 fn metadata_keys(flags: &str) -> Vec<Rule> {
@@ -120,7 +134,8 @@ pub fn filter() -> Vec<Rule> {
 
 fn property_keys() -> Vec<Rule> {
     vec![
-        rule("self.all(key, size(key) >= 1 && size(key) <= 255)", "keys must have 1 to 255 characters"),
+        // Not size(), which counts characters in the API server but bytes in `kube`.
+        every_key_matches("(?s)^.{1,255}$", "keys must have 1 to 255 characters"),
         no_key_matches(r"^[\s\pZ]|[\s\pZ]$", "keys may not start or end with a space"),
         every_key_matches(GLANCE_TEXT, "keys may not have 4-byte characters, such as emoji"),
         no_key_matches(

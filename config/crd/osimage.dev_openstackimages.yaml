@@ -144,7 +144,7 @@ spec:
                         type: object
                         x-kubernetes-validations:
                         - message: keys must have 1 to 255 characters
-                          rule: self.all(key, size(key) >= 1 && size(key) <= 255)
+                          rule: self.all(key, key.matches(r'(?s)^.{1,255}$'))
                         - message: keys may not start or end with a space
                           rule: self.all(key, !key.matches(r'^[\s\pZ]|[\s\pZ]$'))
                         - message: keys may not have 4-byte characters, such as emoji
@@ -308,7 +308,7 @@ spec:
                             type: string
                             x-kubernetes-validations:
                             - message: must be a duration of at least 1s with the units h, m or s, such as 6h
-                              rule: self.matches(r'^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self) >= duration('1s')
+                              rule: self.matches(r'^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self.replace('µ', 'u').replace('μ', 'u')) >= duration('1s') && duration(self.replace('µ', 'u').replace('μ', 'u')) <= duration('2562047h')
                           secretRef:
                             description: Credentials or a certificate authority for the source.
                             properties:
@@ -395,7 +395,7 @@ spec:
                         type: object
                         x-kubernetes-validations:
                         - message: keys must have 1 to 255 characters
-                          rule: self.all(key, size(key) >= 1 && size(key) <= 255)
+                          rule: self.all(key, key.matches(r'(?s)^.{1,255}$'))
                         - message: keys may not start or end with a space
                           rule: self.all(key, !key.matches(r'^[\s\pZ]|[\s\pZ]$'))
                         - message: keys may not have 4-byte characters, such as emoji
@@ -526,6 +526,13 @@ spec:
                             - vmxnet3
                             type: string
                         type: object
+                        x-kubernetes-validations:
+                        - message: cpuSockets must be at most 2147483647
+                          rule: "!has(self.cpuSockets) || self.cpuSockets <= 2147483647"
+                        - message: cpuCores must be at most 2147483647
+                          rule: "!has(self.cpuCores) || self.cpuCores <= 2147483647"
+                        - message: cpuThreads must be at most 2147483647
+                          rule: "!has(self.cpuThreads) || self.cpuThreads <= 2147483647"
                       hypervisorType:
                         description: The hypervisor that the image needs (`hypervisor_type`).
                         enum:
@@ -540,11 +547,13 @@ spec:
                       minDiskGB:
                         description: The smallest root disk that can boot the image, in GiB (`min_disk`).
                         format: int32
+                        maximum: 2147483647
                         minimum: 1
                         type: integer
                       minMemoryMB:
                         description: The least memory that can boot the image, in MiB (`min_ram`).
                         format: int32
+                        maximum: 2147483647
                         minimum: 1
                         type: integer
                       operatingSystem:
@@ -638,7 +647,7 @@ spec:
                 type: string
                 x-kubernetes-validations:
                 - message: must be a duration with the units h, m or s, such as 10m
-                  rule: self.matches(r'^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$')
+                  rule: self.matches(r'^[-+]?(0|(([0-9]+[.]?[0-9]*|[.][0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$') && duration(self.replace('µ', 'u').replace('μ', 'u')) >= duration('-2562047h') && duration(self.replace('µ', 'u').replace('μ', 'u')) <= duration('2562047h')
               revisionHistoryLimit:
                 description: How many replaced images stay in Glance, hidden but bootable by id. Older ones are deleted. Defaults to 2.
                 format: int32

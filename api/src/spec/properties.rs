@@ -36,11 +36,11 @@ const MAX_ADDITIONAL: usize = 128 - TYPED.len() - 16 - 5;
 #[schemars(extend("x-kubernetes-validations" = rules::set_only_once(&TYPED)))]
 pub struct Properties {
     /// The smallest root disk that can boot the image, in GiB (`min_disk`).
-    #[schemars(range(min = 1))]
+    #[schemars(range(min = 1, max = i32::MAX))]
     #[serde(rename = "minDiskGB", default, skip_serializing_if = "Option::is_none")]
     pub min_disk_gb: Option<i32>,
     /// The least memory that can boot the image, in MiB (`min_ram`).
-    #[schemars(range(min = 1))]
+    #[schemars(range(min = 1, max = i32::MAX))]
     #[serde(rename = "minMemoryMB", default, skip_serializing_if = "Option::is_none")]
     pub min_memory_mb: Option<i32>,
     /// The CPU architecture that the image needs (`architecture`).
@@ -96,6 +96,7 @@ pub struct OperatingSystem {
 /// Virtual hardware.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = rules::cpu_counts()))]
 pub struct Hardware {
     #[serde(flatten)]
     pub devices: Devices,

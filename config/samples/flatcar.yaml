@@ -1,0 +1,19 @@
+# Follows Flatcar's stable channel. Of the digests in DIGESTS, the strongest is used.
+apiVersion: osimage.dev/v1alpha1
+kind: OpenStackImage
+metadata:
+  name: flatcar-stable
+spec:
+  cloudCredentialsRef: {secretName: cloud, cloudName: openstack}
+  resource:
+    properties:
+      architecture: x86_64
+      operatingSystem: {distro: flatcar}
+      additional: {os_admin_user: core}
+    content:
+      diskFormat: qcow2
+      download:
+        url: https://stable.release.flatcar-linux.net/amd64-usr/current/flatcar_production_openstack_image.img.bz2
+        checksumURL: https://stable.release.flatcar-linux.net/amd64-usr/current/flatcar_production_openstack_image.img.bz2.DIGESTS
+        decompress: bz2
+        pollInterval: 12h
