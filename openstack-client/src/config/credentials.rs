@@ -1,0 +1,126 @@
+//! Turns a cloud's settings into a Keystone v3 login.
+
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::{Value, json};
+
+use super::settings::Settings;
+use crate::Error;
+use crate::message::{choices, quoted};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Method {
+    ApplicationCredential,
+    Password,
+    Token,
+}
+
+const AUTH_TYPES: [(&str, Method); 6] = [
+    ("v3applicationcredential", Method::ApplicationCredential),
+    ("applicationcredential", Method::ApplicationCredential),
+    ("password", Method::Password),
+    ("v3password", Method::Password),
+    ("token", Method::Token),
+    ("v3token", Method::Token),
+];
+
+impl Method {
+    fn secret_key(self) -> &'static str {
+        match self {
+            Self::ApplicationCredential => "application_credential_secret",
+            Self::Password => "password",
+            Self::Token => "token",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Credentials {
+    pub method: Method,
+    pub secret: SecretString,
+    /// The `identity` of a login, without the secret.
+    identity: Value,
+    pub scope: Option<Value>,
+}
+
+impl Credentials {
+    pub(super) fn new(settings: &Settings) -> Result<Self, Error> {
+        let declared = settings.get("auth_type").map(auth_type).transpose()?;
+        // As in gophercloud, the fields present decide when `auth_type` is absent or does not fit them.
+        let mut methods = declared.into_iter().chain(AUTH_TYPES.map(|(_, method)| method));
+        let found = methods.find_map(|method| Some((method, settings.get(method.secret_key())?)));
+        let (method, secret) = found.ok_or_else(|| match declared {
+            Some(method) => missing(method.secret_key()),
+            None => missing("password, application_credential_secret or token"),
+        })?;
+        let identity = match method {
+            Method::Password => json!({"methods": ["password"], "password": {"user": user(settings)?}}),
+            Method::Token => json!({"methods": ["token"]}),
+            Method::ApplicationCredential => {
+                let credential = match id_or_name(settings, "application_credential") {
+                    Some(by_id) if by_id["id"].is_string() => by_id,
+                    Some(by_name) => json!({"name": by_name["name"], "user": user(settings)?}),
+                    None => return Err(missing("application_credential_id or application_credential_name")),
+                };
+                json!({"methods": ["application_credential"], "application_credential": credential})
+            }
+        };
+        // Keystone refuses any scope beside an application credential.
+        let scope = scope(settings).filter(|_| method != Method::ApplicationCredential);
+        Ok(Self { method, secret: secret.into(), identity, scope })
+    }
+
+    /// The body of `POST /v3/auth/tokens`.
+    pub(crate) fn login(&self) -> Value {
+        let mut identity = self.identity.clone();
+        *match self.method {
+            Method::ApplicationCredential => &mut identity["application_credential"]["secret"],
+            Method::Password => &mut identity["password"]["user"]["password"],
+            Method::Token => &mut identity["token"]["id"],
+        } = self.secret.expose_secret().into();
+        match &self.scope {
+            Some(scope) => json!({"auth": {"identity": identity, "scope": scope}}),
+            None => json!({"auth": {"identity": identity}}),
+        }
+    }
+}
+
+fn auth_type(name: &str) -> Result<Method, Error> {
+    let plain = name.to_ascii_lowercase().replace(['_', '-'], "");
+    AUTH_TYPES.iter().find(|(known, _)| *known == plain).map(|(_, method)| *method).ok_or_else(|| {
+        let available = choices(AUTH_TYPES.map(|(name, _)| name));
+        Error::config(format!("the cloud's auth_type {} is not supported; available: {available}", quoted(name)))
+    })
+}
+
+fn missing(keys: &str) -> Error {
+    Error::config(format!("the cloud's auth section has no {keys}"))
+}
+
+fn id_or_name(settings: &Settings, prefix: &str) -> Option<Value> {
+    ["id", "name"].into_iter().find_map(|by| Some(json!({by: settings.get(&format!("{prefix}_{by}"))?})))
+}
+
+/// The domain under `own`, else one given for everything, else the one under `other`, else Keystone's default.
+fn domain(settings: &Settings, own: &str, other: &str) -> Value {
+    let given = [own, "domain", "default_domain", other].into_iter().find_map(|prefix| id_or_name(settings, prefix));
+    given.unwrap_or_else(|| json!({"id": "default"}))
+}
+
+fn user(settings: &Settings) -> Result<Value, Error> {
+    match (settings.get("user_id"), settings.get("username")) {
+        (Some(id), _) => Ok(json!({"id": id})),
+        (None, Some(name)) => Ok(json!({"name": name, "domain": domain(settings, "user_domain", "project_domain")})),
+        (None, None) => Err(missing("username or user_id")),
+    }
+}
+
+fn scope(settings: &Settings) -> Option<Value> {
+    if let Some(id) = settings.get("trust_id") {
+        return Some(json!({"OS-TRUST:trust": {"id": id}}));
+    }
+    let mut project = id_or_name(settings, "project")?;
+    if project["name"].is_string() {
+        project["domain"] = domain(settings, "project_domain", "user_domain");
+    }
+    Some(json!({"project": project}))
+}

@@ -1,0 +1,110 @@
+//! One cloud's keys, gathered from its files into a flat map.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::yaml;
+use crate::Error;
+use crate::message::{choices, quoted};
+
+/// Other spellings, and the one that they stand for.
+const SYNONYMS: [(&str, &str); 8] = [
+    ("auth_plugin", "auth_type"),
+    ("cloud", "profile"),
+    ("default_domain", "default_domain_id"),
+    ("image_endpoint", "image_endpoint_override"),
+    ("image_endpoint_type", "image_interface"),
+    ("tenant_id", "project_id"),
+    ("tenant_name", "project_name"),
+    ("user_name", "username"),
+];
+
+/// The parsed files; null where there is none.
+pub(super) struct Files {
+    clouds: Value,
+    secure: Value,
+    public: Value,
+}
+
+impl Files {
+    /// `read` gives the bytes of the file with this name before `.yaml`, if there is one.
+    pub(super) fn load(read: impl Fn(&str) -> Result<Option<Vec<u8>>, Error>) -> Result<Self, Error> {
+        let parse = |stem| read(stem)?.map_or(Ok(Value::Null), |bytes| yaml::parse(&format!("{stem}.yaml"), &bytes));
+        Ok(Self { clouds: parse("clouds")?, secure: parse("secure")?, public: parse("clouds-public")? })
+    }
+
+    /// Later layers win: the profile, clouds.yaml, secure.yaml, then the region's own values.
+    pub(super) fn settings(&self, cloud: &str, region: Option<&str>) -> Result<Settings, Error> {
+        let entries = [&self.clouds["clouds"][cloud], &self.secure["clouds"][cloud]];
+        if !entries.iter().any(|entry| entry.is_object()) {
+            return Err(self.unknown(cloud));
+        }
+        let own = Settings::layered(&entries);
+        let profile = own.get("profile").map_or(&Value::Null, |name| &self.public["public-clouds"][name]);
+        let mut layers = vec![profile, entries[0], entries[1]];
+
+        let regions = layers.iter().rev().find_map(|layer| layer["regions"].as_array()).map_or(&[][..], Vec::as_slice);
+        let shared = Settings::layered(&layers);
+        let region = region.or(shared.get("region_name")).or(regions.first().and_then(region_name));
+        layers.extend(regions.iter().find(|entry| region_name(entry) == region).map(|entry| &entry["values"]));
+
+        let mut settings = Settings::layered(&layers);
+        settings.extend(region.map(|name| ("region_name", name)));
+        Ok(settings)
+    }
+
+    fn unknown(&self, cloud: &str) -> Error {
+        let Some(clouds) = self.clouds["clouds"].as_object() else {
+            return Error::config("clouds.yaml has no map named \"clouds\" at its top level");
+        };
+        if clouds.contains_key(cloud) {
+            return Error::config(format!("cloud {} in clouds.yaml has no settings indented under it", quoted(cloud)));
+        }
+        let names = clouds.iter().filter(|(_, entry)| entry.is_object()).map(|(name, _)| name.as_str());
+        Error::config(format!("clouds.yaml has no cloud {}; available: {}", quoted(cloud), choices(names)))
+    }
+}
+
+fn region_name(entry: &Value) -> Option<&str> {
+    entry.as_str().or(entry["name"].as_str())
+}
+
+/// Non-empty values under their usual spelling, with the keys of `auth` among the rest.
+#[derive(Default)]
+pub(super) struct Settings(BTreeMap<String, String>);
+
+impl Settings {
+    fn layered(layers: &[&Value]) -> Self {
+        let mut settings = Self::default();
+        for map in layers.iter().flat_map(|layer| [*layer, &layer["auth"]]).filter_map(Value::as_object) {
+            settings.extend(map.iter().filter_map(|(key, value)| Some((key.as_str(), value.as_str()?))));
+        }
+        settings
+    }
+
+    pub(super) fn extend<'a>(&mut self, pairs: impl IntoIterator<Item = (&'a str, &'a str)>) {
+        let pairs = pairs.into_iter().filter(|(_, value)| !value.is_empty());
+        let mut layer: BTreeMap<_, _> =
+            pairs.map(|(key, value)| (key.to_ascii_lowercase().replace('-', "_"), value.to_owned())).collect();
+        for (synonym, usual) in SYNONYMS {
+            if let Some(value) = layer.remove(synonym) {
+                layer.entry(usual.into()).or_insert(value);
+            }
+        }
+        self.0.append(&mut layer);
+    }
+
+    pub(super) fn get(&self, key: &str) -> Option<&str> {
+        self.0.get(key).map(String::as_str)
+    }
+
+    pub(super) fn flag(&self, key: &str) -> Result<Option<bool>, Error> {
+        match self.get(key).map(str::to_ascii_lowercase).as_deref() {
+            None => Ok(None),
+            Some("true" | "yes" | "on" | "1") => Ok(Some(true)),
+            Some("false" | "no" | "off" | "0") => Ok(Some(false)),
+            Some(_) => Err(Error::config(format!("the cloud's {key} must be true or false"))),
+        }
+    }
+}

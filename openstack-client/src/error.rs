@@ -1,0 +1,65 @@
+use std::time::Duration;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// The settings are unusable until someone changes them.
+    Config,
+    /// The cloud refused the credentials. Retry after [`Error::retry_after`].
+    Login,
+    /// A connection failure, 5xx, 429, or a reply from something other than the service.
+    Transient,
+    /// The project or the store is full; space may be freed.
+    Quota,
+    /// Glance will refuse the same request again.
+    Rejected,
+    /// The image is not in a state for this, or its id is taken.
+    Conflict,
+    /// Glance itself says that there is no such image.
+    Gone,
+    /// The upload needs [`Length::Exact`](crate::Length::Exact).
+    LengthRequired,
+    /// The caller's stream failed.
+    Body,
+}
+
+/// Displays a complete message for users, which holds no secret and is the same for the same failure.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+    status: Option<u16>,
+    retry_after: Option<Duration>,
+}
+
+impl Error {
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// The HTTP status, if there was a reply.
+    pub fn status(&self) -> Option<u16> {
+        self.status
+    }
+
+    /// How long a retry would be pointless: the server's `Retry-After`, or the rest of a login's backoff.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.retry_after
+    }
+
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), status: None, retry_after: None }
+    }
+
+    pub(crate) fn config(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Config, message)
+    }
+
+    pub(crate) fn with_status(self, status: u16) -> Self {
+        Self { status: Some(status), ..self }
+    }
+
+    pub(crate) fn with_retry_after(self, retry_after: Option<Duration>) -> Self {
+        Self { retry_after, ..self }
+    }
+}

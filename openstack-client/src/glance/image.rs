@@ -1,0 +1,118 @@
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+/// Glance's own fields, which share one namespace with an image's properties.
+pub(super) const BASE_FIELDS: [&str; 26] = [
+    "checksum",
+    "container_format",
+    "created_at",
+    "deleted",
+    "deleted_at",
+    "direct_url",
+    "disk_format",
+    "file",
+    "id",
+    "locations",
+    "min_disk",
+    "min_ram",
+    "name",
+    "os_hash_algo",
+    "os_hash_value",
+    "os_hidden",
+    "owner",
+    "protected",
+    "schema",
+    "self",
+    "size",
+    "status",
+    "tags",
+    "updated_at",
+    "virtual_size",
+    "visibility",
+];
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+pub struct Image {
+    pub id: String,
+    pub name: Option<String>,
+    pub status: ImageStatus,
+    pub owner: Option<String>,
+    pub visibility: String,
+    #[serde(default)]
+    pub protected: bool,
+    #[serde(default, rename = "os_hidden")]
+    pub hidden: bool,
+    #[serde(default)]
+    pub tags: BTreeSet<String>,
+    pub disk_format: Option<String>,
+    pub container_format: Option<String>,
+    pub size: Option<u64>,
+    pub virtual_size: Option<u64>,
+    /// MD5.
+    pub checksum: Option<String>,
+    #[serde(rename = "os_hash_algo")]
+    pub hash_algorithm: Option<String>,
+    #[serde(rename = "os_hash_value")]
+    pub hash_value: Option<String>,
+    /// GiB.
+    #[serde(default, deserialize_with = "null_as_zero")]
+    pub min_disk: u32,
+    /// MiB.
+    #[serde(default, deserialize_with = "null_as_zero")]
+    pub min_ram: u32,
+    #[serde(default, deserialize_with = "comma_separated")]
+    pub stores: Vec<String>,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+    /// Every other text field, `os_glance_*` included.
+    #[serde(flatten, deserialize_with = "properties")]
+    pub properties: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ImageStatus {
+    #[default]
+    Queued,
+    Saving,
+    Uploading,
+    Importing,
+    Active,
+    Deactivated,
+    Killed,
+    Deleted,
+    PendingDelete,
+    #[serde(other)]
+    Unknown,
+}
+
+impl fmt::Display for ImageStatus {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::PendingDelete => formatter.pad("pending_delete"),
+            one_word => formatter.pad(&format!("{one_word:?}").to_lowercase()),
+        }
+    }
+}
+
+fn null_as_zero<'de, D: Deserializer<'de>>(json: D) -> Result<u32, D::Error> {
+    Ok(Option::deserialize(json)?.unwrap_or(0))
+}
+
+fn comma_separated<'de, D: Deserializer<'de>>(json: D) -> Result<Vec<String>, D::Error> {
+    let list: String = Option::deserialize(json)?.unwrap_or_default();
+    Ok(list.split(',').filter(|name| !name.is_empty()).map(Into::into).collect())
+}
+
+fn properties<'de, D: Deserializer<'de>>(json: D) -> Result<BTreeMap<String, String>, D::Error> {
+    let fields = BTreeMap::<String, Value>::deserialize(json)?.into_iter();
+    let text = fields.filter_map(|(key, value)| match value {
+        Value::String(text) if !BASE_FIELDS.contains(&key.as_str()) => Some((key, text)),
+        _ => None,
+    });
+    Ok(text.collect())
+}

@@ -1,0 +1,139 @@
+//! Finding images.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use http::Method;
+use serde::Deserialize;
+
+use super::call::Call;
+use super::image::BASE_FIELDS;
+use crate::{Cloud, Error, ErrorKind, Image};
+
+/// More can make the request line too long.
+const IDS_PER_CALL: usize = 100;
+const PAGE_SIZE: usize = 1000;
+const MAX_PAGES: usize = 1000;
+const MAX_LISTING_MIB: usize = 64;
+const MAX_RESTARTS: usize = 3;
+/// Beside the base fields, the names with an underscore that Glance does not read as a property.
+const OTHER_PARAMETERS: [&str; 5] = ["is_public", "member_status", "sort_dir", "sort_key", "to_dict"];
+
+type Parameters<'a> = Vec<(&'a str, String)>;
+
+/// Images that match every part that is given.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Query {
+    pub name: Option<String>,
+    pub owner: Option<String>,
+    /// May be `all`, which unlike `None` includes other projects' community images.
+    pub visibility: Option<String>,
+    pub tags: Vec<String>,
+    pub properties: BTreeMap<String, String>,
+    /// Any of these; empty for any id.
+    pub ids: Vec<String>,
+    /// Only hidden images, or only the others.
+    pub hidden: bool,
+}
+
+impl Query {
+    /// Glance's answer is only a first cut: MySQL ignores case, accents and trailing spaces.
+    fn matches(&self, image: &Image) -> bool {
+        (self.name.is_none() || self.name == image.name)
+            && (self.owner.is_none() || self.owner == image.owner)
+            && self.visibility.as_ref().is_none_or(|wanted| wanted == "all" || *wanted == image.visibility)
+            && self.hidden == image.hidden
+            && self.tags.iter().all(|tag| image.tags.contains(tag))
+            && self.properties.iter().all(|(key, value)| image.properties.get(key) == Some(value))
+    }
+
+    fn parameters(&self) -> Parameters<'_> {
+        let mut all = vec![("limit", PAGE_SIZE.to_string())];
+        all.extend(self.hidden.then(|| ("os_hidden", "true".into())));
+        // Without the operator, the part of a name before a colon is taken for one.
+        all.extend(self.name.iter().map(|name| ("name", format!("eq:{name}"))));
+        all.extend(self.owner.iter().map(|owner| ("owner", owner.clone())));
+        all.extend(self.visibility.iter().map(|visibility| ("visibility", visibility.clone())));
+        all.extend(self.tags.iter().map(|tag| ("tag", tag.clone())));
+        let properties = self.properties.iter().filter(|(key, _)| is_property_filter(key));
+        all.extend(properties.map(|(key, value)| (key.as_str(), value.clone())));
+        // Glance trims tags, its database cannot compare four-byte characters, and request lines are short.
+        all.retain(|(key, value)| {
+            value.trim() == value && value.len() <= 1000 && key.chars().chain(value.chars()).all(|c| c.len_utf8() < 4)
+        });
+        all
+    }
+}
+
+/// Glance reads any attribute of its image model as a filter of its own, and most of those are single words.
+fn is_property_filter(key: &str) -> bool {
+    key.contains(['_', '.', ':'])
+        && !key.starts_with('_')
+        && !key.ends_with("_min")
+        && !key.ends_with("_max")
+        && !BASE_FIELDS.contains(&key)
+        && !OTHER_PARAMETERS.contains(&key)
+}
+
+#[derive(Deserialize)]
+struct Page {
+    images: Vec<Image>,
+    next: Option<String>,
+}
+
+impl Cloud {
+    /// Every match, or an error: never part of the list.
+    pub async fn list_images(&self, query: &Query) -> Result<Vec<Image>, Error> {
+        if query.ids.is_empty() {
+            return self.list_pages(query, query.parameters()).await;
+        }
+        // No other id exists, and a comma or quote would change the filter.
+        let is_possible = |id: &&str| id.len() <= 36 && id.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
+        let ids: BTreeSet<_> = query.ids.iter().map(String::as_str).filter(is_possible).collect();
+        let mut images = Vec::new();
+        for ids in Vec::from_iter(ids).chunks(IDS_PER_CALL) {
+            let mut parameters = query.parameters();
+            parameters.push(("id", format!("in:{}", ids.join(","))));
+            let found = self.list_pages(query, parameters).await?;
+            images.extend(found.into_iter().filter(|image| ids.contains(&image.id.as_str())));
+        }
+        Ok(images)
+    }
+
+    async fn list_pages(&self, query: &Query, first_page: Parameters<'_>) -> Result<Vec<Image>, Error> {
+        let failure = |cause: &str| Error::new(ErrorKind::Transient, format!("cannot list images: {cause}"));
+        let (mut images, mut marker, mut bytes, mut restarts) = (Vec::new(), None, 0, 0);
+        for _ in 0..MAX_PAGES {
+            let mut parameters = first_page.clone();
+            parameters.extend(marker.clone().map(|id| ("marker", id)));
+            let call = Call::new("list_images", "list images", Method::GET, &["images"]).query(&parameters);
+            let reply = match self.call(call).await {
+                // The image that marks the page has been deleted.
+                Err(error)
+                    if error.kind() == ErrorKind::Rejected && error.status() == Some(400) && marker.is_some() =>
+                {
+                    if restarts == MAX_RESTARTS {
+                        return Err(failure("images kept being deleted between its pages"));
+                    }
+                    (images, marker, bytes, restarts) = (Vec::new(), None, 0, restarts + 1);
+                    continue;
+                }
+                result => result?,
+            };
+            bytes += reply.body.len();
+            if bytes > MAX_LISTING_MIB << 20 {
+                break;
+            }
+            let page: Page = reply.json()?;
+            images.extend(page.images.into_iter().filter(|image| query.matches(image)));
+            // Only the marker is used: the link lacks the path prefix and all tags but the last.
+            let Some(next) = page.next else { return Ok(images) };
+            marker = Some(marker_of(&next).ok_or_else(|| reply.foreign())?);
+        }
+        Err(failure(&format!("the list exceeds the limit of {MAX_PAGES} pages or {MAX_LISTING_MIB} MiB")))
+    }
+}
+
+fn marker_of(link: &str) -> Option<String> {
+    let mut pairs = url::form_urlencoded::parse(link.split_once('?')?.1.as_bytes());
+    pairs.find(|(key, _)| key == "marker").map(|(_, id)| id.into())
+}

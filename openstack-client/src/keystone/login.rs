@@ -1,0 +1,106 @@
+//! One login to Keystone v3.
+
+use std::time::{Duration, Instant};
+
+use http::{HeaderValue, StatusCode};
+use jiff::Timestamp;
+use secrecy::ExposeSecret;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Session, catalog};
+use crate::config::Method;
+use crate::transport::{self, Operation, Reply, Transport};
+use crate::{CloudConfig, Error, ErrorKind, Scope};
+
+const LOGIN: Operation = Operation { service: "Keystone", name: "login", action: "log in" };
+const LIFETIME_BOUNDS: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(24 * 3600));
+
+#[derive(Deserialize)]
+struct Issued {
+    token: Token,
+}
+
+#[derive(Deserialize)]
+struct Token {
+    issued_at: Option<Timestamp>,
+    expires_at: Timestamp,
+    project: Option<Project>,
+    #[serde(default)]
+    catalog: Vec<catalog::Service>,
+}
+
+#[derive(Deserialize)]
+struct Project {
+    id: String,
+    name: Option<String>,
+}
+
+pub(super) async fn log_in(transport: &Transport, config: &CloudConfig) -> Result<Session, Error> {
+    let started = Instant::now();
+    let reply = request_token(transport, config).await?;
+    if !reply.status.is_success() {
+        return Err(refusal(&reply, config));
+    }
+    let Issued { token } = reply.json()?;
+    let mut header = reply.headers.get("x-subject-token").ok_or_else(|| reply.foreign())?.clone();
+    header.set_sensitive(true);
+    let project = token.project.ok_or_else(|| {
+        Error::config(
+            "the login is not scoped to a project; add project_id or project_name to the cloud's auth section",
+        )
+    })?;
+    let (glance, region) = catalog::find_glance(&token.catalog, config)?;
+
+    // Both times are Keystone's, so our own clock may be wrong.
+    let lifetime = token.expires_at.duration_since(token.issued_at.unwrap_or_else(Timestamp::now));
+    let lifetime = Duration::try_from(lifetime).unwrap_or_default().clamp(LIFETIME_BOUNDS.0, LIFETIME_BOUNDS.1);
+    Ok(Session {
+        token: header,
+        glance,
+        scope: Scope { project_id: project.id, region },
+        renew_at: started + lifetime * 3 / 4,
+        expires_at: started + lifetime,
+    })
+}
+
+async fn request_token(transport: &Transport, config: &CloudConfig) -> Result<Reply, Error> {
+    let url = transport::url(LOGIN, &config.keystone, &["v3", "auth", "tokens"])?;
+    let credentials = &config.credentials;
+    let exchange = || transport.call(LOGIN, transport.client.post(url.clone()).json(&credentials.login()));
+    if credentials.method != Method::Token {
+        return exchange().await;
+    }
+
+    let mut token = HeaderValue::from_str(credentials.secret.expose_secret().trim())
+        .map_err(|_| Error::config("the cloud's token has characters that no token has"))?;
+    token.set_sensitive(true);
+    let request = transport.client.get(url.clone()).header("x-auth-token", &token).header("x-subject-token", &token);
+    // Exchanging a token without naming a project would lose the one that it has.
+    let Some(scope) = &credentials.scope else { return transport.call(LOGIN, request).await };
+    let exchanged = exchange().await?;
+    if exchanged.status != StatusCode::FORBIDDEN {
+        return Ok(exchanged);
+    }
+    // An application credential's token cannot be exchanged, but may be for the right project already.
+    let described = transport.call(LOGIN, request).await?;
+    let project = described.json().ok().and_then(|issued: Issued| issued.token.project);
+    let wanted = &scope["project"];
+    let fits = project.is_some_and(|has| wanted["id"] == has.id || has.name.is_some_and(|name| wanted["name"] == name));
+    Ok(if fits { described } else { exchanged })
+}
+
+fn refusal(reply: &Reply, config: &CloudConfig) -> Error {
+    let body: Value = reply.json().unwrap_or_default();
+    let Some(reason) = body["error"]["message"].as_str() else { return reply.foreign() };
+    // Keystone quotes what it could not use, and its words for a 401 say nothing.
+    let reason = match reply.status.as_u16() {
+        401 if reason.starts_with("The request you have made requires authentication") => {
+            "the credentials are wrong or expired, or have no role in the project".into()
+        }
+        400 if reason.starts_with("Invalid input for field") => "a field of the cloud's auth section is invalid".into(),
+        _ => reason.replace(config.credentials.secret.expose_secret(), "(secret)"),
+    };
+    let refused = matches!(reply.status.as_u16(), 400 | 401 | 403 | 404);
+    reply.refusal(if refused { ErrorKind::Login } else { ErrorKind::Transient }, &reason)
+}
