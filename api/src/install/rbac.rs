@@ -47,7 +47,7 @@ fn reconcile_rules() -> Vec<Value> {
         rule_for::<orc::Image>("", &["get", "list", "watch", "create", "patch", "delete"]),
         rule_for::<orc::Image>("/status", &["patch"]),
         rule("", "secrets", &["get", "list", "watch", "patch"]),
-        rule("events.k8s.io", "events", &["create", "patch"]),
+        rule("events.k8s.io", "events", &["create"]),
     ]
 }
 
