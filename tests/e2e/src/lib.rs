@@ -1,1 +1,29 @@
-//! End-to-end tests and benchmarks of the osimage binary
+//! A harness that drives the real `osimage` binary against the lab's servers.
+//!
+//! ```no_run
+//! # async fn example() {
+//! use osimage_e2e::{Fixture, Kind};
+//! use serde_json::json;
+//!
+//! let test = Fixture::new().await;
+//! let _controller = test.run(&["--max-transfers", "2"]).await;
+//! let (url, disk) = test.serve("disk.raw");
+//! let image = test.apply(Kind::Ours.load("disk", &url).resource(json!({"tags": ["lts"]}))).await;
+//! test.assert_holds(&image.ready().await, &disk).await;
+//! image.remove().await;
+//! # }
+//! ```
+
+mod cluster;
+mod controller;
+mod fixture;
+mod manifest;
+mod object;
+mod wait;
+
+pub use cluster::{Cluster, INSTALL_NAMESPACE, Namespace};
+pub use controller::{Controller, Launch, binary};
+pub use fixture::{DISK_SIZE, Fixture};
+pub use manifest::{Kind, Manifest, SECRET};
+pub use object::{Object, condition, is_true, text};
+pub use wait::{eventually, until};

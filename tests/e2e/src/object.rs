@@ -1,0 +1,131 @@
+use kube::api::{Api, DeleteParams, DynamicObject, Patch, PatchParams};
+use serde_json::{Value, json};
+
+use crate::eventually;
+
+/// The condition of this type, or null.
+pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
+    let conditions = object["status"]["conditions"].as_array();
+    conditions.and_then(|all| all.iter().find(|each| each["type"] == kind)).unwrap_or(&Value::Null)
+}
+
+pub fn is_true(object: &Value, kind: &str) -> bool {
+    condition(object, kind)["status"] == "True"
+}
+
+#[track_caller]
+pub fn text(value: &Value) -> String {
+    let Some(text) = value.as_str() else { panic!("not a string: {value}") };
+    text.into()
+}
+
+/// A Kubernetes object of any kind, which need not exist yet. Every call panics on failure.
+#[derive(Clone)]
+pub struct Object {
+    pub api: Api<DynamicObject>,
+    pub name: String,
+}
+
+impl Object {
+    pub async fn find(&self) -> Option<Value> {
+        self.api.get_opt(&self.name).await.unwrap().map(|object| json!(object))
+    }
+
+    pub async fn get(&self) -> Value {
+        self.find().await.unwrap_or_else(|| panic!("{} does not exist", self.name))
+    }
+
+    /// A forced server-side apply of `fields`, which hold `apiVersion` and `kind`.
+    pub async fn apply_as(&self, manager: &str, fields: &Value) -> Value {
+        let params = PatchParams::apply(manager).force().validation_strict();
+        json!(self.api.patch(&self.name, &params, &Patch::Apply(fields)).await.unwrap())
+    }
+
+    /// A merge patch.
+    pub async fn patch(&self, changes: Value) -> Value {
+        let params = PatchParams::default().validation_strict();
+        json!(self.api.patch(&self.name, &params, &Patch::Merge(changes)).await.unwrap())
+    }
+
+    /// A merge patch of `spec.resource`.
+    pub async fn patch_resource(&self, changes: Value) -> Value {
+        self.patch(json!({"spec": {"resource": changes}})).await
+    }
+
+    /// A merge patch of `status`.
+    pub async fn patch_status(&self, changes: Value) -> Value {
+        let patch = Patch::Merge(json!({"status": changes}));
+        json!(self.api.patch_status(&self.name, &PatchParams::default(), &patch).await.unwrap())
+    }
+
+    pub async fn annotate(&self, key: &str, value: &str) -> Value {
+        self.patch(json!({"metadata": {"annotations": {key: value}}})).await
+    }
+
+    /// Does not wait for finalizers.
+    pub async fn delete(&self) {
+        self.api.delete(&self.name, &DeleteParams::default()).await.unwrap();
+    }
+
+    /// Deletes it and waits until it is gone.
+    pub async fn remove(&self) {
+        self.delete().await;
+        self.gone().await;
+    }
+
+    pub async fn gone(&self) {
+        self.poll("be gone", |object| object.is_none()).await;
+    }
+
+    /// Waits until it exists and satisfies `test`, and returns it.
+    pub async fn wait(&self, to: &str, test: impl Fn(&Value) -> bool) -> Value {
+        self.poll(to, |object| object.is_some_and(&test)).await
+    }
+
+    /// Waits for `Available`, of any generation, and returns `status.id`.
+    pub async fn available(&self) -> String {
+        text(&self.wait("be available", |object| is_true(object, "Available")).await["status"]["id"])
+    }
+
+    /// Waits until the current generation is available and fully applied, and returns `status.id`. For both kinds.
+    pub async fn ready(&self) -> String {
+        let ready = |object: &Value| is_true(object, "Available") && progress(object)["reason"] == "Success";
+        text(&self.wait("be ready", ready).await["status"]["id"])
+    }
+
+    /// Waits until it is ready with another image than `old`, and returns the new id.
+    pub async fn replaced(&self, old: &str) -> String {
+        self.wait("get another image", |object| object["status"]["id"].as_str().is_some_and(|id| id != old)).await;
+        self.ready().await
+    }
+
+    /// Waits until `Progressing` has this reason for the current generation and a message that contains `part`.
+    /// Returns the message.
+    pub async fn reports(&self, reason: &str, part: &str) -> String {
+        let reports = |object: &Value| {
+            let progress = progress(object);
+            progress["reason"] == reason && text(&progress["message"]).contains(part)
+        };
+        text(&progress(&self.wait(&format!("report {reason} with {part:?}"), reports).await)["message"])
+    }
+
+    /// Errors are retried, as a test may be restarting the API server.
+    async fn poll(&self, to: &str, test: impl Fn(Option<&Value>) -> bool) -> Value {
+        eventually(&format!("{}/{} to {to}", self.api.resource_url(), self.name), async || {
+            let found = self.api.get_opt(&self.name).await.map_err(|error| error.to_string())?;
+            let mut object = json!(found);
+            if test(found.and(Some(&object))) {
+                return Ok(object);
+            }
+            object.pointer_mut("/metadata/managedFields").map(Value::take);
+            Err(format!("{object:#}"))
+        })
+        .await
+    }
+}
+
+/// `Progressing`, or null while it speaks of an earlier generation.
+fn progress(object: &Value) -> &Value {
+    let progress = condition(object, "Progressing");
+    if progress["observedGeneration"] == object["metadata"]["generation"] { progress } else { &Value::Null }
+}

@@ -1,0 +1,2 @@
+//! The `osimage` binary against a real API server, Keystone and Glance.
+
