@@ -96,20 +96,21 @@ async fn eight_xz_transfers_stay_under_256_mib() {
         let sources: Vec<_> = input.split(' ').map(|url| packed(url.parse().unwrap())).collect();
         let (fetcher, sources) = (&fetcher(), &sources);
         // Several rounds, because the allocator may keep what earlier transfers freed.
-        let slot = async |slot| {
-            for round in 0..3 {
-                discard(fetcher, &sources[usize::from((slot + round) % 8 == 0)]).await;
+        let slot = async |slot: usize| {
+            for round in 0..6 {
+                discard(fetcher, &sources[[0, 1, 2, 0, 1, 2, 1, 3][(slot + round) % 8]]).await;
             }
         };
         join_all((0..8).map(slot)).await;
         return finish_child();
     }
     let (origin, image) = (Origin::start().await, samples::raw(3, 64 * KIB).repeat(16 * 72));
-    let default = origin.put("6", samples::xz_blocks(&image, 6, 24 << 20));
-    let best = origin.put("9", samples::xz_blocks(&image, 9, 192 << 20));
-    let peak = run_child(&format!("{default} {best}"), &[]).await;
+    let urls = [(3, 12), (6, 24), (7, 28), (9, 192)].map(|(preset, block)| {
+        origin.put(&preset.to_string(), samples::xz_blocks(&image, preset, block << 20)).to_string()
+    });
+    let peak = run_child(&urls.join(" "), &[]).await;
     println!("peak: {peak} MiB");
-    assert!(peak < 256, "{peak} MiB");
+    assert!(peak < 256 - 32, "{peak} MiB leaves the controller too little");
 }
 
 #[tokio::test]
