@@ -21,6 +21,7 @@ configure_glance() {
         ;;
       size-cap=*) limits+="image_size_cap = ${setting#*=}"$'\n' ;;
       quota=*) limits+="user_storage_quota = ${setting#*=}"$'\n' ;;
+      page-size=*) limits+="api_limit_max = ${setting#*=}"$'\n' ;;
       web-download=filtered) hosts=mirror.invalid ;;
       # Keystone, used as a proxy, answers every download with 404.
       web-download=failing) environment+=("http_proxy=$KEYSTONE" "no_proxy=${KEYSTONE#http://}") ;;

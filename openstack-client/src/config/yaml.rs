@@ -35,12 +35,14 @@ pub(super) fn text(name: &str, bytes: &[u8]) -> Result<String, Error> {
 
 pub(super) fn parse(name: &str, bytes: &[u8]) -> Result<Value, Error> {
     let text = text(name, bytes)?;
+    // A separator with nothing after it starts no second document worth refusing.
+    let text = text.trim_end().strip_suffix("\n---").unwrap_or(&text);
     // serde cannot ask for "a map, or else the literal text", so the first pass finds which is where.
-    let shape: Value = serde_saphyr::from_str_with_options(&text, options()).map_err(|error| explain(name, &error))?;
+    let shape: Value = serde_saphyr::from_str_with_options(text, options()).map_err(|error| explain(name, &error))?;
     if shape.is_null() {
         return Ok(shape);
     }
-    serde_saphyr::with_deserializer_from_str_with_options(&text, options(), |yaml| Literal(&shape).deserialize(yaml))
+    serde_saphyr::with_deserializer_from_str_with_options(text, options(), |yaml| Literal(&shape).deserialize(yaml))
         .map_err(|error| explain(name, &error))
 }
 

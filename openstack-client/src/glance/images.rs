@@ -44,7 +44,7 @@ impl Cloud {
         self.delete("delete_image", "delete the image", &["images", id]).await
     }
 
-    /// Succeeds if the store has no copy.
+    /// Glance refuses this for an image with one copy, whichever store holds it.
     pub async fn remove_from_store(&self, id: &str, store: &str) -> Result<(), Error> {
         self.delete("remove_from_store", "remove the image from a store", &["stores", store, id]).await
     }

@@ -1,0 +1,85 @@
+use osimage_openstack::{Change, ErrorKind::*, ImageStatus};
+use serde_json::json;
+
+use crate::*;
+
+#[tokio::test]
+async fn an_image_is_created_edited_and_deleted() {
+    let Fixture { cloud, glance, project, proxy: _proxy, keystone: _keystone, .. } = Fixture::new().await;
+    let id = new_id();
+    let fields = [Change::Name("one".into()), Change::Hidden(true), Change::MinRam(64), property("a/b~1", "x")];
+    let image = cloud.create_image(&id, "qcow2", "bare", &fields).await.unwrap();
+    assert_eq!((&image.id, image.status, image.hidden, image.min_ram), (&id, ImageStatus::Queued, true, 64));
+    assert_eq!((image.owner.as_ref(), image.disk_format.as_deref()), (Some(&project.id), Some("qcow2")));
+    assert_eq!(image.properties, [("a/b~1".into(), "x".into())].into());
+    assert_eq!(cloud.get_image(&id).await.unwrap(), Some(image));
+
+    let changes = [
+        Change::Name("two".into()),
+        Change::Visibility("private".into()),
+        Change::Protected(true),
+        Change::Hidden(false),
+        Change::Tags(["t".into()].into()),
+        Change::MinDisk(3),
+        Change::RemoveProperty("a/b~1".into()),
+        property("k.io/~0", ""),
+    ];
+    assert_eq!(cloud.update_image(&id, &changes).await.unwrap().properties, [("k.io/~0".into(), "".into())].into());
+    let stored = glance.get(&id).await.unwrap();
+    let fields = ["name", "visibility", "protected", "os_hidden", "tags", "min_disk"].map(|key| &stored[key]);
+    assert_eq!(json!(fields), json!(["two", "private", true, false, ["t"], 3]));
+
+    let refusal = assert_fails(cloud.delete_image(&id).await, Rejected, "is protected and cannot be deleted");
+    assert!(!refusal.to_string().contains(&id) && !refusal.to_string().contains('<'), "{refusal}");
+    cloud.update_image(&id, &[Change::Protected(false)]).await.unwrap();
+    cloud.delete_image(&id).await.unwrap();
+    cloud.delete_image(&id).await.unwrap();
+    assert_eq!(cloud.get_image(&id).await.unwrap(), None);
+    assert_fails(cloud.update_image(&id, &changes).await, Gone, "404");
+    assert_fails(cloud.create_image(&id, "raw", "bare", &[]).await, Conflict, "409");
+}
+
+#[tokio::test]
+async fn refusals_carry_glances_reason() {
+    let f = Fixture::new().await;
+    let id = f.queued().await;
+    let many: Vec<_> = (0..129).map(|n| property(&format!("p{n}"), "")).collect();
+    assert_fails(f.cloud.update_image(&id, &many).await, Rejected, "number of allowed image properties");
+    let tags = Change::Tags((0..129).map(|n| n.to_string()).collect());
+    assert_fails(f.cloud.update_image(&id, &[tags]).await, Rejected, "number of allowed image tags");
+    assert_fails(f.cloud.update_image(&id, &[Change::Visibility("public".into())]).await, Rejected, "publicize_image");
+    assert_fails(f.cloud.update_image(&id, &[Change::RemoveProperty("none".into())]).await, Conflict, "none");
+    let format =
+        assert_fails(f.cloud.create_image(&new_id(), "floppy", "bare", &[]).await, Rejected, "'floppy' is not one");
+    assert!(!format.to_string().contains("Failed validating"), "{format}");
+}
+
+#[tokio::test]
+async fn users_text_reaches_no_other_field_or_path() {
+    let f = Fixture::new().await;
+    for key in ["visibility", " visibility", "id", ""] {
+        let change = [property(key, "community")];
+        assert_fails(f.cloud.update_image(&new_id(), &change).await, Rejected, "cannot name a property");
+        assert_fails(f.cloud.create_image(&new_id(), "raw", "bare", &change).await, Rejected, "cannot name a property");
+    }
+    let id = f.queued().await;
+    for bad in ["", "..", &format!("{id}/members")] {
+        assert_fails(f.cloud.get_image(bad).await, Rejected, "not a valid id");
+    }
+    assert!(f.proxy.requests().is_empty());
+    assert_eq!(f.cloud.get_image(&format!("{id}?a#b")).await.unwrap(), None);
+}
+
+#[tokio::test]
+async fn sharing_is_idempotent() {
+    let f = Fixture::new().await;
+    let id = f.queued().await;
+    for project in ["a", "a", "b"] {
+        f.cloud.add_member(&id, project).await.unwrap();
+    }
+    assert_eq!(f.glance.members(&id).await, ["a", "b"]);
+    for _ in 0..2 {
+        f.cloud.remove_member(&id, "a").await.unwrap();
+    }
+    assert_eq!(f.cloud.list_members(&id).await.unwrap(), ["b"]);
+}

@@ -1,0 +1,90 @@
+use osimage_openstack::{ErrorKind::*, Query};
+use osimage_testkit::proxy::{Fault, Rule};
+use serde_json::json;
+
+use crate::*;
+
+async fn ids(cloud: &Cloud, query: Query) -> Vec<String> {
+    sorted(cloud.list_images(&query).await.unwrap().into_iter().map(|image| image.id).collect())
+}
+
+fn sorted(mut ids: Vec<String>) -> Vec<String> {
+    ids.sort();
+    ids
+}
+
+#[tokio::test]
+async fn names_and_properties_match_exactly() {
+    let f = Fixture::new().await;
+    let texts = ["ubuntu:22.04", "Ubuntu:22.04", "in:a", "a", "a,b \"c\"&d=é+%20"];
+    let keys = ["os_distro", "limit", "members", "sort_key", "hw_cpu_max"];
+    let mut created = Vec::new();
+    for text in texts {
+        let fields = keys.iter().chain(&["name"]).map(|key| (*key, text));
+        created.push(f.glance.create(fields.collect()).await);
+    }
+    for ((text, key), id) in texts.into_iter().zip(keys).zip(created) {
+        let own = Query { owner: Some(f.project.id.clone()), ..Query::default() };
+        assert_eq!(ids(&f.cloud, Query { name: Some(text.into()), ..own.clone() }).await, [&*id], "{text}");
+        assert_eq!(ids(&f.cloud, Query { properties: [(key.into(), text.into())].into(), ..own }).await, [id], "{key}");
+    }
+    assert!(ids(&f.cloud, Query { name: Some("🦀".into()), ..Query::default() }).await.is_empty());
+}
+
+#[tokio::test]
+async fn hidden_and_community_images_are_found_on_request() {
+    let f = Fixture::new().await;
+    let name = new_id();
+    let hidden = f.glance.create(json!({"name": name, "os_hidden": true})).await;
+    let plain = f.glance.create(json!({"name": name})).await;
+    let community = f.lab.admin_glance().await.create(json!({"name": name, "visibility": "community"})).await;
+    let named = Query { name: Some(name), ..Query::default() };
+    assert_eq!(ids(&f.cloud, named.clone()).await, [&*plain]);
+    assert_eq!(ids(&f.cloud, Query { hidden: true, ..named.clone() }).await, [hidden]);
+    assert_eq!(ids(&f.cloud, Query { visibility: Some("all".into()), ..named }).await, sorted(vec![plain, community]));
+}
+
+#[tokio::test]
+async fn ids_are_asked_for_by_the_hundred() {
+    let f = Fixture::new().await;
+    let wanted = sorted(vec![f.queued().await, f.queued().await]);
+    let smuggled = format!("x,{}", f.queued().await);
+    let asked = (0..250).map(|_| new_id()).chain(wanted.clone()).chain(wanted.clone()).chain([smuggled]);
+    assert_eq!(ids(&f.cloud, Query { ids: asked.collect(), ..Query::default() }).await, wanted);
+    assert_eq!(f.proxy.count("GET", "/v2/images"), 3);
+}
+
+#[tokio::test]
+async fn every_page_is_read_under_a_prefix_with_every_tag() {
+    let f = Fixture::new().await;
+    let paging = f.lab.extra_glance(&["page-size=2"]).await;
+    let proxy = Proxy::start_with(paging.url(), Settings { prefix: "/image", tls: None }).await;
+    let cloud = connect(&f.project.clouds().glance_at(proxy.url()));
+    let tags = vec![new_id(), new_id()];
+    let mut all = Vec::new();
+    for _ in 0..5 {
+        all.push(f.glance.create(json!({"tags": tags})).await);
+    }
+    f.glance.create(json!({"tags": tags[1..]})).await;
+    let query = Query { tags, ..Query::default() };
+    assert_eq!(ids(&cloud, query.clone()).await, sorted(all.clone()));
+    assert_eq!(proxy.requests().iter().map(|page| page.query.matches("tag=").count()).collect::<Vec<_>>(), [2, 2, 2]);
+
+    proxy.add(Rule::new("GET", "/v2/images", Fault::html(503)).skip(1).times(1));
+    assert_fails(cloud.list_images(&query).await, Transient, "503");
+
+    let second_page = proxy.add(Rule::new("GET", "/v2/images", Fault::HoldRequest).skip(1).times(1));
+    let delete_marker = async {
+        second_page.reached().await;
+        let marker = proxy.requests().pop().unwrap().query.rsplit_once("marker=").unwrap().1.to_owned();
+        f.glance.delete(&marker).await;
+        all.retain(|id| *id != marker);
+        second_page.release();
+    };
+    let (found, ()) = tokio::join!(ids(&cloud, query.clone()), delete_marker);
+    assert_eq!(found, sorted(all));
+
+    let endless = r#"{"images": [], "next": "/v2/images?marker=a"}"#;
+    proxy.add(Rule::new("GET", "/v2/images", Fault::answer(200, "application/json", endless)));
+    assert_fails(cloud.list_images(&query).await, Transient, "limit of 1000 pages");
+}
