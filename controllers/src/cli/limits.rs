@@ -1,0 +1,74 @@
+//! The flags that `run` and `load` share.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context as _;
+use osimage_transfer::AddressPolicy;
+
+use crate::image::{Engine, Settings};
+
+#[derive(clap::Args)]
+pub struct Limits {
+    /// How many images to transfer at once
+    #[arg(long, default_value_t = 8, value_parser = clap::value_parser!(u16).range(1..), value_name = "N")]
+    max_transfers: u16,
+    /// Retry a transfer that moves no bytes for this long
+    #[arg(long, default_value = "60s", value_parser = positive_duration, value_name = "DURATION")]
+    stall_timeout: Duration,
+    /// Replace an image that Glance leaves mid-import for this long
+    #[arg(long, default_value = "1h", value_parser = positive_duration, value_name = "DURATION")]
+    import_timeout: Duration,
+    /// Refuse an image that is larger than this once unpacked
+    #[arg(long, default_value = "1Ti", value_parser = size, value_name = "SIZE")]
+    max_image_size: u64,
+    /// A PEM file of CA certificates to trust for clouds and sources, in place of the system's
+    #[arg(long, value_name = "FILE")]
+    default_ca_certs: Option<PathBuf>,
+}
+
+impl Limits {
+    pub fn engine(&self, policy: AddressPolicy, default_resync: Duration) -> anyhow::Result<Arc<Engine>> {
+        let read = |path: &PathBuf| std::fs::read(path).with_context(|| format!("cannot read {}", path.display()));
+        let transfer = osimage_transfer::Settings {
+            policy,
+            root_ca_pem: self.default_ca_certs.as_ref().map(read).transpose()?,
+            stall_timeout: self.stall_timeout,
+            max_image_size: self.max_image_size,
+            ..Default::default()
+        };
+        let (max_transfers, import_timeout) = (self.max_transfers.into(), self.import_timeout);
+        Ok(Engine::new(Settings { transfer, max_transfers, import_timeout, default_resync })?)
+    }
+}
+
+pub fn positive_duration(text: &str) -> anyhow::Result<Duration> {
+    Some(osimage_api::parse_duration(text)?).filter(|it| !it.is_zero()).context("must be longer than zero")
+}
+
+/// A number of bytes, as Kubernetes writes quantities.
+fn size(text: &str) -> anyhow::Result<u64> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit = unit.strip_suffix('B').unwrap_or(unit);
+    let (prefix, base) = unit.strip_suffix('i').map_or((unit, 1000_f64), |prefix| (prefix, 1024_f64));
+    let power = (0..).zip(["", "K", "M", "G", "T", "P"]).find(|(_, name)| name.eq_ignore_ascii_case(prefix));
+    let bytes = power.zip(number.trim().parse::<f64>().ok()).map(|((power, _), number)| number * base.powi(power));
+    // The cast saturates.
+    Ok(bytes.filter(|bytes| *bytes >= 1.0).context("write a size such as 500Mi, 20G or 1Ti")? as u64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::size;
+
+    #[test]
+    fn reads_sizes() {
+        for (text, bytes) in [("1", 1), ("2k", 2000), ("1.5Mi", 3 << 19), ("20GB", 20_000_000_000), ("1TiB", 1 << 40)] {
+            assert_eq!(size(text).unwrap(), bytes, "{text}");
+        }
+        for text in ["", "0", "-1Gi", "Gi", "1X", "inf", "1e3"] {
+            assert!(size(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! `osimage load`: the controller's planner and transfers, driven from files.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, bail};
+use clap::builder::NonEmptyStringValueParser;
+use indicatif::MultiProgress;
+use osimage_api::conditions::message;
+use osimage_openstack::CloudConfig;
+use osimage_transfer::{Access, AddressPolicy, redact};
+use serde::Serialize;
+use tokio_util::sync::CancellationToken;
+
+use super::display::Line;
+use super::documents::{self, Document};
+use super::limits::Limits;
+use crate::image::{Assignment, Engine, Host, Notice, Waker, Worker, source_access};
+use crate::plan::{DEACTIVATED, Desired, Edit, Failure, Leaving, Memory, Owner, Record, State, Step};
+
+#[derive(clap::Args)]
+pub struct Load {
+    /// A YAML or JSON file of OpenStackImages or Images, or - for standard input; repeatable
+    #[arg(short, long, required = true, value_name = "FILE")]
+    filename: Vec<PathBuf>,
+    /// The cloud in clouds.yaml [default: OS_CLOUD, or the OS_* variables, or each manifest's cloudName]
+    #[arg(long, value_name = "NAME")]
+    os_cloud: Option<String>,
+    /// Names the loader in the images' provenance, which is how it finds them again
+    #[arg(long, default_value = "local", value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    cluster_id: String,
+    /// Say what would be done first to each image, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[arg(short, long, default_value = "text")]
+    output: Output,
+    /// Give up on an image after this many failures in a row
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..), value_name = "N")]
+    attempts: u32,
+    /// Where to find each `secretRef`: a folder of its name, with a file for each key
+    #[arg(long, value_name = "DIR")]
+    source_secret_dir: Option<PathBuf>,
+    #[command(flatten)]
+    limits: Limits,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Output {
+    /// The name and the id, a line for each image
+    Text,
+    Json,
+}
+
+#[derive(Serialize)]
+struct Loaded {
+    kind: &'static str,
+    namespace: String,
+    name: String,
+    id: Option<String>,
+    error: Option<String>,
+    /// Under `--dry-run`, what would be done.
+    plan: Option<String>,
+}
+
+/// Stands in for the cluster. Nothing needs storing: each run finds its images by their stamp.
+struct FileHost {
+    line: Line,
+    dry_run: Option<String>,
+}
+
+impl Load {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let documents = documents::read(&self.filename)?;
+        let engine = self.limits.engine(AddressPolicy::unrestricted(), Duration::ZERO)?;
+        let assignments =
+            documents.iter().map(|document| self.assign(&engine, document).context(document.name.clone()));
+        let assignments = assignments.collect::<anyhow::Result<Vec<_>>>()?;
+        let (interrupted, screen) = (super::on_signal()?, MultiProgress::new());
+        let loads = assignments.into_iter().map(|it| self.load(engine.clone(), it, &screen, &interrupted));
+        let results = futures::future::join_all(loads).await;
+
+        super::print(match self.output {
+            Output::Json => serde_json::to_string_pretty(&results)? + "\n",
+            Output::Text => {
+                let line = |it: &Loaded| Some(format!("{}\t{}\n", it.name, it.plan.as_ref().or(it.id.as_ref())?));
+                results.iter().filter_map(line).collect()
+            }
+        })?;
+        let errors = results.iter().filter_map(|it| Some(format!("{}: {}", it.name, it.error.as_ref()?)));
+        match errors.collect::<Vec<_>>() {
+            errors if errors.is_empty() => Ok(()),
+            errors => bail!("{} of {} images failed\n{}", errors.len(), results.len(), errors.join("\n")),
+        }
+    }
+
+    fn assign(&self, engine: &Engine, document: &Document) -> anyhow::Result<Assignment> {
+        let Document { kind, namespace, name, spec, cloud_name } = document;
+        let (cluster, namespace, name) = (self.cluster_id.clone(), namespace.clone(), name.clone());
+        let owner = Owner { cluster, kind: *kind, namespace, name };
+        // The same from run to run, so that two runs at once cannot make two images.
+        let uid = owner.to_string();
+        let config = CloudConfig::from_environment(self.os_cloud.as_deref(), cloud_name.as_deref())?;
+        let secret =
+            spec.resource.as_ref().and_then(|resource| resource.content.as_ref()?.download.secret_ref.as_ref());
+        let access = match secret {
+            Some(secret) => {
+                let folder = self.source_secret_dir.as_ref().context("a `secretRef` needs --source-secret-dir")?;
+                source_access(&secret.name, &read_keys(&folder.join(&secret.name))?)?
+            }
+            None => Access::default(),
+        };
+        let desired = Desired { resync: None, ..Desired::new(owner, uid, spec)? };
+        Ok(Assignment { desired, connection: Ok(engine.connect(config)?), access: Ok(access), revision: 0 })
+    }
+
+    async fn load(
+        &self,
+        engine: Arc<Engine>,
+        mut assignment: Assignment,
+        screen: &MultiProgress,
+        interrupted: &CancellationToken,
+    ) -> Loaded {
+        let Owner { kind, namespace, name, .. } = assignment.desired.owner.clone();
+        let source = assignment.desired.resource().map(|resource| redact(&resource.content.url)).unwrap_or_default();
+        let host = FileHost { line: Line::new(screen, &name), dry_run: self.dry_run.then_some(source) };
+        let (mut worker, mut record) = (Worker::new(engine, Waker::default(), Memory::default()), Record::default());
+        let driven = interrupted.run_until_cancelled(self.drive(&mut worker, &assignment, &mut record, &host)).await;
+        let (plan, mut error) = match driven.unwrap_or_else(|| Err("interrupted".to_owned())) {
+            Ok(plan) => (plan, None),
+            Err(error) => (None, Some(error)),
+        };
+        if error.is_some() && !self.dry_run && record.may_have_images() && assignment.desired.resource().is_some() {
+            (assignment.desired.leaving, assignment.revision) = (Some(Leaving::Interrupt), 1);
+            if let State::Failed(failure) = worker.converge(&assignment, &mut record, &host).await.state {
+                error = error.map(|error| format!("{error}; an unfinished image may be left: {failure}"));
+            }
+        }
+        let id = record.id.filter(|_| error.is_none());
+        host.line.finish(error.as_ref().or(plan.as_ref()).map_or("Available", String::as_str));
+        Loaded { kind: kind.as_str(), namespace, name, id, error, plan }
+    }
+
+    /// Works until the image is as the spec asks, or a dry run has found what it would do.
+    async fn drive(
+        &self,
+        worker: &mut Worker,
+        assignment: &Assignment,
+        record: &mut Record,
+        host: &FileHost,
+    ) -> Result<Option<String>, String> {
+        loop {
+            let outcome = worker.converge(assignment, record, host).await;
+            if let Some(standing) = &outcome.standing {
+                record.id = standing.id().map(str::to_owned);
+            }
+            let busy = worker.is_busy();
+            match outcome.state {
+                State::Settled | State::Released if !busy => return Ok(None),
+                State::Failed(failure) if !busy && (worker.failures() >= self.attempts || worker.is_stuck()) => {
+                    return Err(failure.message);
+                }
+                State::Failed(failure) => host.line.say(&format!("Will try again: {failure}")),
+                State::Waiting(words) if words == message::NO_MATCH => return Err("no image matches the import".into()),
+                State::Waiting(words) if !busy && self.dry_run => return Ok(Some(words)),
+                State::Waiting(words) if !busy && worker.is_stuck() || words == DEACTIVATED => return Err(words),
+                State::Waiting(words) => host.line.say(&words),
+                State::Settled | State::Released | State::Loading => {}
+            }
+            loop {
+                worker.activity().into_iter().for_each(|activity| host.line.show(activity));
+                if tokio::time::timeout(Duration::from_millis(200), worker.woken()).await.is_ok() {
+                    break;
+                }
+            }
+        }
+    }
+}
+
+impl Host for FileHost {
+    async fn record_scope(&self, _: Option<&str>) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    async fn is_borrowed(&self, _: &str) -> Result<bool, Failure> {
+        Ok(false)
+    }
+
+    fn notice(&self, notice: Notice) {
+        self.line.say(&notice.message);
+    }
+
+    fn veto(&self, step: &Step) -> Option<State> {
+        let source = self.dry_run.as_ref().filter(|_| step.writes_to_glance())?;
+        Some(State::Waiting(match step {
+            Step::Create { .. } | Step::StartLoad(_) => format!("would load {source}"),
+            Step::Patch { id, why: Edit::Adopt, .. } => format!("would take over image {id}"),
+            Step::Patch { id, why: Edit::Promote, .. } => format!("would switch to image {id}"),
+            Step::Delete { id, .. } => format!("would delete image {id}"),
+            _ => "would update the image's metadata".to_owned(),
+        }))
+    }
+}
+
+fn read_keys(folder: &Path) -> anyhow::Result<BTreeMap<String, Vec<u8>>> {
+    let read = || -> std::io::Result<_> {
+        let mut keys = BTreeMap::new();
+        for entry in std::fs::read_dir(folder)? {
+            let entry = entry?;
+            if entry.path().is_file() {
+                keys.insert(entry.file_name().to_string_lossy().into_owned(), std::fs::read(entry.path())?);
+            }
+        }
+        Ok(keys)
+    };
+    read().with_context(|| format!("cannot read {}", folder.display()))
+}

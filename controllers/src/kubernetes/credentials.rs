@@ -1,0 +1,71 @@
+//! Joins an object's spec to the Secrets that it names.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+
+use osimage_api::OpenStackImageSpec;
+use osimage_api::conditions::message;
+use osimage_api::names::annotation;
+use osimage_transfer::Access;
+
+use super::Context;
+use super::object::Object;
+use super::secrets::{Data, Subscription};
+use crate::image::{Assignment, Waker, source_access};
+use crate::plan::{Desired, State};
+
+#[derive(Default)]
+pub struct Credentials {
+    cloud: Option<Subscription>,
+    source: Option<Subscription>,
+}
+
+impl Credentials {
+    pub fn subscribe(&mut self, context: &Context, object: &Object, waker: &Waker) {
+        let content = object.spec.as_ref().ok().and_then(|spec| spec.resource.as_ref()?.content.as_ref());
+        let source = content.and_then(|content| Some(&content.download.secret_ref.as_ref()?.name));
+        // Deleting an image takes the cloud's credentials but not the source's, so only those get a finalizer.
+        let wanted =
+            [(&mut self.cloud, object.secret_name.as_ref(), Some(object.kind)), (&mut self.source, source, None)];
+        for (subscription, name, finalizer) in wanted {
+            if subscription.as_ref().map(|subscription| &subscription.key.1) != name {
+                *subscription = name.map(|name| {
+                    let key = (object.key.0.clone(), name.clone());
+                    context.secrets.subscribe(key, (object.uid.clone(), finalizer), waker.clone())
+                });
+            }
+        }
+    }
+
+    pub async fn assign(
+        &self,
+        context: &Context,
+        object: &Object,
+        spec: &OpenStackImageSpec,
+        desired: Desired,
+    ) -> kube::Result<Assignment> {
+        let (cloud, source) = (read(context, &self.cloud).await?, read(context, &self.source).await?);
+        let mut revision = DefaultHasher::new();
+        let digests = [&cloud, &source].map(|data| data.as_ref().map(|data| data.digest));
+        (object.generation, object.annotations.get(annotation::RETRY), digests).hash(&mut revision);
+
+        let reference = &spec.cloud_credentials_ref;
+        let missing = |name: &str| State::Waiting(message::waiting_for_secret(name));
+        let connection = cloud
+            .ok_or_else(|| missing(&reference.secret_name))
+            .and_then(|data| data.connect(&context.controller.engine, &reference.cloud_name).map_err(State::Failed));
+        let access = match (&self.source, source) {
+            (None, _) => Ok(Access::default()),
+            (Some(secret), None) => Err(missing(&secret.key.1)),
+            (Some(secret), Some(data)) => source_access(&secret.key.1, &data.values).map_err(State::Failed),
+        };
+        Ok(Assignment { desired, connection, access, revision: revision.finish() })
+    }
+}
+
+async fn read(context: &Context, secret: &Option<Subscription>) -> kube::Result<Option<Arc<Data>>> {
+    match secret {
+        Some(secret) => secret.read(context.cluster()).await,
+        None => Ok(None),
+    }
+}

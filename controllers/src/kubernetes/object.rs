@@ -1,0 +1,133 @@
+//! An object of either kind, cut down to what the controller reads.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::api::DynamicObject;
+use osimage_api::names::{APP, annotation, label};
+use osimage_api::{OpenStackImageSpec, OpenStackImageStatus};
+
+use super::Key;
+use super::watch::key_of;
+use crate::image::lock;
+use crate::plan::{Kind, Record};
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+#[derive(Debug)]
+pub struct Object {
+    pub kind: Kind,
+    pub key: Key,
+    pub uid: String,
+    pub version: String,
+    pub generation: i64,
+    pub deleting: bool,
+    pub finalizers: Vec<String>,
+    pub owners: Vec<OwnerReference>,
+    pub labels: Pairs,
+    pub annotations: Pairs,
+    /// Read apart from the spec, so that a malformed object still holds its Secret.
+    pub secret_name: Option<String>,
+    pub spec: Result<OpenStackImageSpec, String>,
+    pub status: OpenStackImageStatus,
+}
+
+/// A short map. A `BTreeMap` takes over 500 bytes for its first entry, and every object has two.
+#[derive(Debug)]
+pub struct Pairs(Box<[(String, String)]>);
+
+/// The newest known version of an object, from a watch or from our own write, which a watch may not have shown yet.
+pub struct Latest(Mutex<Arc<Object>>);
+
+impl Pairs {
+    fn new(map: Option<BTreeMap<String, String>>) -> Self {
+        Self(map.into_iter().flatten().filter(|(key, _)| key != LAST_APPLIED).collect())
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.iter().find(|(own, _)| own == key).map(|(_, value)| value.as_str())
+    }
+}
+
+impl Object {
+    pub fn new(kind: Kind, mut object: DynamicObject) -> Self {
+        let key = key_of(&object);
+        let mut take = |field: &str| object.data.get_mut(field).map(serde_json::Value::take).unwrap_or_default();
+        let (spec, status) = (take("spec"), take("status"));
+        let metadata = object.metadata;
+        Self {
+            kind,
+            key,
+            uid: metadata.uid.unwrap_or_default(),
+            version: metadata.resource_version.unwrap_or_default(),
+            generation: metadata.generation.unwrap_or_default(),
+            deleting: metadata.deletion_timestamp.is_some(),
+            finalizers: metadata.finalizers.unwrap_or_default(),
+            owners: metadata.owner_references.unwrap_or_default(),
+            labels: Pairs::new(metadata.labels),
+            annotations: Pairs::new(metadata.annotations),
+            secret_name: spec["cloudCredentialsRef"]["secretName"].as_str().map(str::to_owned),
+            spec: kind.read_spec(spec).map_err(|error| error.to_string()),
+            // An unreadable status is rebuilt, but its id must not be lost.
+            status: serde::Deserialize::deserialize(&status).unwrap_or_else(|_| OpenStackImageStatus {
+                id: status["id"].as_str().map(str::to_owned),
+                ..Default::default()
+            }),
+        }
+    }
+
+    pub fn record(&self) -> Record {
+        Record::new(&self.status, self.generation, self.annotations.get(annotation::SCOPE).map(str::to_owned))
+    }
+
+    pub fn has_our_finalizer(&self) -> bool {
+        self.finalizers.iter().any(|name| name == self.kind.finalizer())
+    }
+
+    /// Whether this is an `Image` that stands for the OpenStackImage of its name. A move or a restore gives the
+    /// owner a new UID and may drop the reference, so either mark counts, whatever UID it names.
+    pub fn is_published(&self) -> bool {
+        let is_ours = |owner: &OwnerReference| {
+            owner.kind == Kind::OpenStackImage.as_str() && owner.name == self.key.1 && owner.controller == Some(true)
+        };
+        let labelled = self.labels.get(label::MANAGED_BY) == Some(APP) && self.labels.get(label::OWNER_UID).is_some();
+        self.kind == Kind::Image && (labelled || self.owners.iter().any(is_ours))
+    }
+
+    /// Whether this is a managed `Image` that would lose its image if the owner deleted `id`.
+    pub fn relies_on(&self, id: &str) -> bool {
+        self.status.id.as_deref() == Some(id)
+            && !self.deleting
+            && self.spec.as_ref().is_ok_and(|s| s.resource.is_some())
+    }
+}
+
+impl Latest {
+    pub fn new(object: Object) -> Self {
+        Self(Mutex::new(Arc::new(object)))
+    }
+
+    pub fn get(&self) -> Arc<Object> {
+        lock(&self.0).clone()
+    }
+
+    /// Keeps the object unless a later version is known, and returns whether it was news.
+    pub fn offer(&self, object: Object, is_authoritative: bool) -> bool {
+        let mut held = lock(&self.0);
+        let is_older = match (object.version.parse::<u128>(), held.version.parse::<u128>()) {
+            (Ok(offered), Ok(held)) => offered < held && !is_authoritative,
+            _ => false,
+        };
+        let is_news = !is_older && object.version != held.version;
+        if is_news {
+            *held = Arc::new(object);
+        }
+        is_news
+    }
+
+    /// Takes in the result of our own write.
+    pub fn wrote(&self, object: Object) {
+        self.offer(object, false);
+    }
+}

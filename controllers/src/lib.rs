@@ -1,1 +1,0 @@
-//! A Kubernetes controller that puts verified disk images into OpenStack Glance
