@@ -5,13 +5,13 @@ use std::{
 
 use osimage_testkit::{
     lab::{ControlPlane, ExtraGlance, Glance, Lab, Project},
-    origin::Origin,
+    origin::{Gate, Origin},
     proxy::Proxy,
     samples,
 };
 use serde_json::Value;
 
-use crate::{Cluster, Namespace, SECRET};
+use crate::{Cluster, Namespace, SECRET, eventually, text};
 
 /// The size of the disks that [`Fixture::serve`] makes.
 pub const DISK_SIZE: usize = 256 << 10;
@@ -78,9 +78,19 @@ impl Fixture {
 
     /// Serves a raw disk that differs from path to path. Returns its URL and bytes.
     pub fn serve(&self, path: &str) -> (String, Vec<u8>) {
+        self.serve_sized(path, DISK_SIZE)
+    }
+
+    /// The same with 2 MiB, of which replies hold back the second half until the gate is released.
+    pub fn serve_held(&self, path: &str) -> (String, Vec<u8>, Gate) {
+        let (url, disk) = self.serve_sized(path, 2 << 20);
+        (url, disk, self.origin.hold(path, 1 << 20))
+    }
+
+    fn serve_sized(&self, path: &str, size: usize) -> (String, Vec<u8>) {
         let mut seed = DefaultHasher::new();
         path.hash(&mut seed);
-        let disk = samples::raw(seed.finish(), DISK_SIZE);
+        let disk = samples::raw(seed.finish(), size);
         (self.origin.put(path, &disk).into(), disk)
     }
 
@@ -91,6 +101,16 @@ impl Fixture {
     /// The project's images that are stamped for objects of this name, in any state.
     pub async fn images_of(&self, name: &str) -> Vec<Value> {
         self.glance.list().await.into_iter().filter(|image| image["osimage_name"] == name).collect()
+    }
+
+    /// Waits until the project has an image in this Glance status, and returns its id.
+    pub async fn image_in(&self, status: &str) -> String {
+        eventually(&format!("an image to be {status}"), async || {
+            let images = self.glance.list().await;
+            let found = images.iter().find(|image| image["status"] == status);
+            found.map(|image| text(&image["id"])).ok_or_else(|| format!("{images:#?}"))
+        })
+        .await
     }
 
     /// Checks that the image is active and, by Glance's own size and SHA-512, holds these bytes. Returns it.

@@ -14,6 +14,7 @@
 //! # }
 //! ```
 
+mod api_proxy;
 mod cluster;
 mod controller;
 mod fixture;
@@ -21,9 +22,10 @@ mod manifest;
 mod object;
 mod wait;
 
+pub use api_proxy::ApiProxy;
 pub use cluster::{Cluster, INSTALL_NAMESPACE, Namespace};
 pub use controller::{Controller, Launch, binary};
 pub use fixture::{DISK_SIZE, Fixture};
 pub use manifest::{Kind, Manifest, SECRET};
-pub use object::{Object, condition, is_true, text};
+pub use object::{Object, condition, finalizers, is_true, text, verdict};
 pub use wait::{eventually, until};

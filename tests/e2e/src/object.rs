@@ -13,6 +13,17 @@ pub fn is_true(object: &Value, kind: &str) -> bool {
     condition(object, kind)["status"] == "True"
 }
 
+/// The status, reason and message of a condition.
+#[track_caller]
+pub fn verdict(object: &Value, kind: &str) -> [String; 3] {
+    assert!(!condition(object, kind).is_null(), "no condition {kind} in {:#}", object["status"]);
+    ["status", "reason", "message"].map(|field| text(&condition(object, kind)[field]))
+}
+
+pub fn finalizers(object: &Value) -> Vec<String> {
+    object["metadata"]["finalizers"].as_array().into_iter().flatten().map(text).collect()
+}
+
 #[track_caller]
 pub fn text(value: &Value) -> String {
     let Some(text) = value.as_str() else { panic!("not a string: {value}") };
@@ -39,6 +50,11 @@ impl Object {
     pub async fn apply_as(&self, manager: &str, fields: &Value) -> Value {
         let params = PatchParams::apply(manager).force().validation_strict();
         json!(self.api.patch(&self.name, &params, &Patch::Apply(fields)).await.unwrap())
+    }
+
+    pub async fn apply_status_as(&self, manager: &str, fields: &Value) -> Value {
+        let params = PatchParams::apply(manager).force().validation_strict();
+        json!(self.api.patch_status(&self.name, &params, &Patch::Apply(fields)).await.unwrap())
     }
 
     /// A merge patch.
@@ -71,6 +87,12 @@ impl Object {
     pub async fn remove(&self) {
         self.delete().await;
         self.gone().await;
+    }
+
+    /// Removes it without a controller's leave, as the loss of a cluster does.
+    pub async fn lose(&self) {
+        self.patch(json!({"metadata": {"finalizers": null}})).await;
+        self.remove().await;
     }
 
     pub async fn gone(&self) {
@@ -107,6 +129,17 @@ impl Object {
             progress["reason"] == reason && text(&progress["message"]).contains(part)
         };
         text(&progress(&self.wait(&format!("report {reason} with {part:?}"), reports).await)["message"])
+    }
+
+    /// Waits for a resync that begins after this call. The object needs a short `resyncPeriod`.
+    pub async fn resynced(&self) -> Value {
+        let mut object = self.get().await;
+        // The first to end may have begun earlier.
+        for _ in 0..2 {
+            let last = object["status"]["lastSyncTime"].clone();
+            object = self.wait("resync", |object| object["status"]["lastSyncTime"] != last).await;
+        }
+        object
     }
 
     /// Errors are retried, as a test may be restarting the API server.
