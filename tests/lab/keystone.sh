@@ -25,6 +25,9 @@ start_keystone() {
 transport_url = fake://
 [database]
 connection = mysql+pymysql://root@/keystone?unix_socket=$MYSQL_SOCKET
+# Needs a single worker. With a backend that does not pickle, creating an application credential can fail.
+[cache]
+backend = dogpile.cache.memory_pickle
 [identity]
 password_hash_rounds = 4
 [token]
