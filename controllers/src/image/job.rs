@@ -124,6 +124,10 @@ impl Run {
             Err(error) => return Err(self.source_error(error, None)),
         };
         self.check_version(probe.validator.as_ref())?;
+        if probe.size.is_none() && self.load.has_fallback {
+            let failure = Failure::transient("The source states no size, so a web-download could not be checked");
+            return Err(blamed(Blame::Method, failure));
+        }
         if let Some(size) = probe.size {
             let change = Change::SetProperty(Stamp::EXPECTED_SIZE.to_owned(), size.to_string());
             let noted = self.connection.cloud.update_image(&self.load.id, &[change]).await;
