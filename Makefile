@@ -15,7 +15,7 @@ lab-down: ## Stop what `make lab` left running
 	tests/lab/demo --down
 
 test: debug ## Unit, property and end-to-end tests, against real servers
-	tests/lab/lab run cargo test --locked --workspace
+	RUST_TEST_THREADS=$${RUST_TEST_THREADS:-4} tests/lab/lab run cargo test --locked --workspace
 
 test-capo: debug ## Resolve images with CAPO's own code (needs Go)
 	tests/capo/run
@@ -23,8 +23,8 @@ test-capo: debug ## Resolve images with CAPO's own code (needs Go)
 test-install: ## Package, install and run the binary outside the checkout
 	tests/install/run
 
-bench: ## Time loads against the baseline
-	tests/bench/run
+bench: ## Time loads against the baseline; ARGS=--help lists the parts
+	tests/bench/run $(ARGS)
 
 lint: debug ## Linters, and a check that generated files are current and agree
 	cargo fmt --all --check

@@ -14,13 +14,7 @@ install() {
     python3 -m venv "$TOOLS/os" || die "python3 cannot make a virtual environment; install python3-venv"
     "$OS/pip" -q --disable-pip-version-check install uv
     "$OS/uv" pip install -q --compile-bytecode --python "$OS/python" "${PYTHON_PACKAGES[@]}"
-    "$OS/python" - "$TOOLS/k8s" "${CONDA_PACKAGES[@]}" <<'END'
-import asyncio, sys, rattler
-async def main() -> None:
-    records = await rattler.solve(["conda-forge"], sys.argv[2:], virtual_packages=rattler.VirtualPackage.detect())
-    await rattler.install(records, target_prefix=sys.argv[1], show_progress=False)
-asyncio.run(main())
-END
+    "$OS/python" "$HERE/conda.py" "$TOOLS/k8s" "${CONDA_PACKAGES[@]}"
     echo "$wanted" >"$TOOLS/installed"
   ) 9>"$TOOLS/lock"
 }

@@ -1,0 +1,72 @@
+"""How fast images load."""
+
+from functools import partial
+
+from controller import Controller, managed
+from glance import Glance
+from measure import Run, at_least, at_most, best, shell
+from sample import MIB, UNPACK, digest, disk
+from servers import Server
+
+FLOOR_TARGETS = {"raw": 1.15, "gz": 1.15, "xz": 1.4, "bz2": 1.1}
+
+
+def floor(rounds: int) -> None:
+    """Apply to Available, against the slower of Glance and the unpacker."""
+    server, glance, raw = Server(), Glance(), disk("raw")
+    sha512 = digest(raw.path, "sha512")
+    with Controller() as controller:
+        for method in ("file", "glance-direct"):
+            for codec, target in FLOOR_TARGETS.items():
+                file = disk(codec)
+                ours, upload, unpack = best(
+                    rounds,
+                    partial(controller.load_and_delete, [managed(file, server.url(file), method)], sha512),
+                    partial(glance.upload, raw.path, method),
+                    partial(shell, f"{UNPACK[codec]} '{file.path}' >/dev/null"),
+                )
+                slower, name = max((upload, "Glance"), (unpack, UNPACK[codec]), key=lambda pair: pair[0].seconds)
+                at_most(f"{codec} by {method}", ours, Run(slower.seconds), target, f" ({name})")
+
+
+def pipeline(rounds: int) -> None:
+    """The transfer crate alone, against a shell pipeline that does the same work."""
+    server, sha512 = Server(), digest(disk("raw").path, "sha512")
+    for codec, unpack in [*UNPACK.items(), ("bz2", "lbzip2 -dc")]:
+        file = disk(codec)
+        ours = f"exec pipe {server.url(file)} {codec.replace('raw', 'none')} {file.sha256} {server.sink}"
+        hashes = "tee >(openssl sha256 >&3) >(openssl sha512 >&3)"
+        if codec != "raw":
+            hashes = f"tee >(openssl sha256 >&3) | {unpack} | tee >(openssl sha512 >&3)"
+        # `cat` ends only when both hashes have been written.
+        theirs = f"{{ curl -fsS {server.url(file)} | {hashes} | curl -fsS -H Expect: -T - {server.sink}x; }} 3>&1 | cat"
+        runs = best(rounds, partial(shell, ours, sha512, watch_memory=True), partial(shell, theirs, sha512))
+        at_most(f"{codec}, transfer alone", runs[0], runs[1], None if "lbzip2" in unpack else 1.0, f" ({unpack})")
+
+
+def mirrors(rounds: int) -> None:
+    """Slow mirrors: many images at once, and many connections for one."""
+    server, small, large = Server(), disk("raw", 2 * MIB), disk("raw", 96 * MIB)
+    with Controller() as controller:
+        slow = managed(small, server.url(small, takes=4))
+        load = partial(controller.load_and_delete, sha512=digest(small.path, "sha512"))
+        together, in_turn = best(
+            rounds, lambda: load([slow] * 16), lambda: Run(sum(load([slow]).seconds for _ in range(16)))
+        )
+        at_least("16 images, 4 s each", together, in_turn, 5.5)
+
+        load = partial(controller.load_and_delete, sha512=digest(large.path, "sha512"))
+        specs = (managed(large, server.url(large, rate=8 * MIB, ranges=ranges)) for ranges in ("yes", "no"))
+        ranged, single = best(rounds, *(partial(load, [spec]) for spec in specs))
+        at_least("96 MiB at 8 MiB/s a connection", ranged, single, 3)
+
+
+def web_download(rounds: int) -> None:
+    """A small web-download, where all the time is overhead."""
+    server, glance, file = Server(), Glance(), disk("raw", 2 * MIB)
+    with Controller() as controller:
+        load = partial(controller.load_and_delete, [managed(file, server.url(file), "web-download")])
+        ours, theirs = best(
+            rounds, partial(load, digest(file.path, "sha512")), partial(glance.web_download, server.url(file))
+        )
+        at_most("2 MiB by web-download", ours, theirs, 3)
