@@ -10,7 +10,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from measure import Run, peak_mib
 from sample import File
@@ -50,7 +50,7 @@ class Controller:
         self.call("POST", f"/api/v1/namespaces/{self.namespace}/secrets", secret)
         self.start(*flags)
 
-    def __enter__(self) -> "Controller":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -8,6 +8,7 @@ use anyhow::Context as _;
 use osimage_transfer::AddressPolicy;
 
 use crate::image::{Engine, Settings};
+use crate::plan::Timeouts;
 
 #[derive(clap::Args)]
 pub struct Limits {
@@ -29,7 +30,16 @@ pub struct Limits {
 }
 
 impl Limits {
-    pub fn engine(&self, policy: AddressPolicy, default_resync: Duration) -> anyhow::Result<Arc<Engine>> {
+    pub fn controller_engine(&self, policy: AddressPolicy, default_resync: Duration) -> anyhow::Result<Arc<Engine>> {
+        self.engine(policy, default_resync, self.stall_timeout)
+    }
+
+    /// Nothing stops two runs at once, so an upload that is not this run's may well be alive.
+    pub fn local_engine(&self) -> anyhow::Result<Arc<Engine>> {
+        self.engine(AddressPolicy::unrestricted(), Duration::ZERO, self.import_timeout)
+    }
+
+    fn engine(&self, policy: AddressPolicy, default_resync: Duration, upload: Duration) -> anyhow::Result<Arc<Engine>> {
         let read = |path: &PathBuf| std::fs::read(path).with_context(|| format!("cannot read {}", path.display()));
         let transfer = osimage_transfer::Settings {
             policy,
@@ -38,8 +48,8 @@ impl Limits {
             max_image_size: self.max_image_size,
             ..Default::default()
         };
-        let (max_transfers, import_timeout) = (self.max_transfers.into(), self.import_timeout);
-        Ok(Engine::new(Settings { transfer, max_transfers, import_timeout, default_resync })?)
+        let (max_transfers, timeouts) = (self.max_transfers.into(), Timeouts { upload, import: self.import_timeout });
+        Ok(Engine::new(Settings { transfer, max_transfers, timeouts, default_resync })?)
     }
 }
 

@@ -10,7 +10,7 @@ use clap::builder::NonEmptyStringValueParser;
 use indicatif::MultiProgress;
 use osimage_api::conditions::message;
 use osimage_openstack::CloudConfig;
-use osimage_transfer::{Access, AddressPolicy, redact};
+use osimage_transfer::{Access, redact};
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
@@ -73,7 +73,7 @@ struct FileHost {
 impl Load {
     pub async fn run(self) -> anyhow::Result<()> {
         let documents = documents::read(&self.filename)?;
-        let engine = self.limits.engine(AddressPolicy::unrestricted(), Duration::ZERO)?;
+        let engine = self.limits.local_engine()?;
         let assignments =
             documents.iter().map(|document| self.assign(&engine, document).context(document.name.clone()));
         let assignments = assignments.collect::<anyhow::Result<Vec<_>>>()?;

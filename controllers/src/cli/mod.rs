@@ -27,7 +27,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the controller
-    Run(run::Run),
+    Run(Box<run::Run>),
     /// Print the manifests that install the controller
     Manifests(manifests::Manifests),
     /// Load manifests into Glance with no cluster, using the local clouds.yaml

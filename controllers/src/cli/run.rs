@@ -122,7 +122,7 @@ impl Run {
     async fn controller(&self) -> anyhow::Result<Controller> {
         tracing::info!(version = env!("CARGO_PKG_VERSION"), "Starting");
         let policy = AddressPolicy::new(self.allow_source_cidr.clone(), self.deny_source_cidr.clone());
-        let engine = self.limits.engine(policy, self.default_resync_period)?;
+        let engine = self.limits.controller_engine(policy, self.default_resync_period)?;
         let ready = Arc::new(AtomicBool::new(false));
         kubernetes::serve_health(&self.health_probe_bind_address, ready.clone()).await?;
         kubernetes::serve_metrics(&self.metrics_bind_address, engine.clone()).await?;

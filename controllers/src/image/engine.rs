@@ -19,7 +19,7 @@ const MOST_SOURCE_READS: usize = 16;
 pub struct Settings {
     pub transfer: osimage_transfer::Settings,
     pub max_transfers: usize,
-    pub import_timeout: Duration,
+    pub timeouts: Timeouts,
     pub default_resync: Duration,
 }
 
@@ -57,7 +57,7 @@ impl Engine {
                 stall_timeout: settings.transfer.stall_timeout,
                 on_request: Some(Arc::new(move |operation, status, took| recorder.request(operation, status, took))),
             },
-            timeouts: Timeouts { stall: settings.transfer.stall_timeout, import: settings.import_timeout },
+            timeouts: settings.timeouts,
             fetcher: Fetcher::new(settings.transfer)?,
             transfers: Slots::new(settings.max_transfers),
             source_reads: Slots::new(MOST_SOURCE_READS),

@@ -14,8 +14,8 @@ use super::pass::Pass;
 use super::task::Task;
 use super::{Connection, Engine, Host, Trigger, Waker};
 use crate::plan::{
-    Activity, Attempt, Backoff, Blame, Desired, Failure, Leaving, LoadError, Memory, Observed, Outcome, Record, Rest,
-    Stage, State, Version, after, scope_name,
+    Activity, Attempt, Backoff, Blame, Desired, Failure, Intent, Leaving, LoadError, Memory, Observed, Outcome, Record,
+    Rest, Stage, State, Version, after, scope_name,
 };
 
 /// Marking an image as detached is worth a few tries, but must not hold its object up.
@@ -86,7 +86,7 @@ impl Worker {
     }
 
     /// Waits until there is a reason to call [`Self::converge`].
-    pub async fn woken(&mut self) -> BTreeSet<Trigger> {
+    pub async fn woken(&self) -> BTreeSet<Trigger> {
         let due = self.last.as_ref().and_then(LastPass::due);
         let timer = due
             .map(|due| (Duration::try_from(due.duration_since(Timestamp::now())).unwrap_or_default(), Trigger::Timer));
@@ -94,14 +94,17 @@ impl Worker {
         let streaming = self.job.as_ref().filter(|job| job.activity().stage == Stage::Streaming);
         let tick =
             streaming.map(|job| (job.started.elapsed() / 10).clamp(Duration::from_secs(1), Duration::from_secs(5)));
-        let triggers = match timer.into_iter().chain(tick.map(|delay| (delay, Trigger::Progress))).min() {
+        match timer.into_iter().chain(tick.map(|delay| (delay, Trigger::Progress))).min() {
             Some((delay, trigger)) => tokio::time::timeout(delay, self.waker.woken()).await.unwrap_or([trigger].into()),
             None => self.waker.woken().await,
-        };
+        }
+    }
+
+    /// Takes note of a change that shows in neither the assignment nor the record.
+    pub fn heed(&mut self, triggers: &BTreeSet<Trigger>) {
         if triggers.contains(&Trigger::Lender) {
             self.stirred = Stirred::InGlance;
         }
-        triggers
     }
 
     /// Joins a batched drift check if that is all that the next pass needs. Call it before queueing for a turn, so
@@ -109,21 +112,11 @@ impl Worker {
     pub async fn prefetch(&mut self, assignment: &Assignment, record: &Record) {
         self.collect_jobs();
         self.batched = None;
-        let settled = match &self.last {
-            Some(last) => last.outcome.state == State::Settled && !last.is_outdated(assignment, record),
-            None => true,
-        };
-        let desired = &assignment.desired;
-        let undisturbed = self.stirred < Stirred::InGlance && self.memory.undeletable.is_empty();
-        let routine =
-            settled && undisturbed && record.ready && desired.leaving.is_none() && desired.came_from.is_none();
-        if let (Ok(connection), Some(id), true) =
-            (&assignment.connection, &record.id, routine && self.needs_pass(assignment, record))
-        {
-            let hidden = desired.resource().is_some_and(|resource| resource.hidden == Some(true));
-            let wanted = record.history.iter().map(|id| (id.clone(), true)).chain([(id.clone(), hidden)]).collect();
-            self.batched = Some(connection.batcher.fetch(&connection.cloud, wanted).await.map_err(Failure::from));
-        }
+        let (desired, Ok(connection)) = (&assignment.desired, &assignment.connection) else { return };
+        let Some(id) = self.id_to_confirm(assignment, record) else { return };
+        let hidden = desired.resource().is_some_and(|resource| resource.hidden == Some(true));
+        let wanted = record.history.iter().map(|id| (id.clone(), true)).chain([(id.clone(), hidden)]).collect();
+        self.batched = Some(connection.batcher.fetch(&connection.cloud, wanted).await.map_err(Failure::from));
     }
 
     /// Makes a pass if anything calls for one, and says how the object stands. Never waits for bytes.
@@ -178,6 +171,22 @@ impl Worker {
         if let Some(job) = self.job.take() {
             job.task.cancel().await;
         }
+    }
+
+    /// The image to look at, if a pass is due that is expected to find all well.
+    fn id_to_confirm<'a>(&self, assignment: &'a Assignment, record: &'a Record) -> Option<&'a String> {
+        let desired = &assignment.desired;
+        let settled = |last: &LastPass| last.outcome.state == State::Settled && !last.is_outdated(assignment, record);
+        let routine = self.last.as_ref().is_none_or(settled)
+            && self.stirred < Stirred::InGlance
+            && self.memory.undeletable.is_empty()
+            && desired.leaving.is_none()
+            && desired.came_from.is_none();
+        let id = match &desired.intent {
+            Intent::ImportId(id) => Some(id),
+            _ => record.id.as_ref().filter(|_| record.ready),
+        };
+        id.filter(|_| routine && self.needs_pass(assignment, record))
     }
 
     fn needs_pass(&self, assignment: &Assignment, record: &Record) -> bool {

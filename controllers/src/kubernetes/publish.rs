@@ -69,7 +69,7 @@ pub async fn publish(context: &Context, owner: &Object, report: &mut Report) -> 
         Ok(Placed::NameTaken) => {
             let words = format!("Image/{name} exists and is not this object's; delete it, or rename this object");
             report.set(PUBLISHED, false, reason::PROGRESSING, &words);
-            return Ok(Next::AfterBackoff);
+            return Ok(Next::Eventually);
         }
         Err(error) => {
             if ![404, 409].iter().any(|code| super::cluster::has_code(&error, *code)) {

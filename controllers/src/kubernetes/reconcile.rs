@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use osimage_api::conditions::{PROGRESSING, message};
 use osimage_api::names::annotation;
 use osimage_api::{OnDelete, OpenStackImageSpec};
 use tokio::sync::Semaphore;
+use tokio::time::timeout;
 use tracing::Instrument;
 
 use super::cluster::has_code;
@@ -20,6 +22,7 @@ use crate::plan::{Backoff, Desired, Failure, Kind, Leaving, Memory, Outcome, Own
 
 /// How many of a namespace's objects are reconciled at once.
 const TURNS: usize = 16;
+const EVENTUALLY: Duration = Duration::from_secs(30);
 
 struct Reconciler {
     context: Arc<Context>,
@@ -32,25 +35,30 @@ struct Reconciler {
 }
 
 /// Whether to come back without being woken.
-#[derive(PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Next {
     WhenWoken,
+    /// Something that no watch of ours reports is in the way.
+    Eventually,
     AfterBackoff,
 }
 
 pub async fn run(context: Arc<Context>, latest: Arc<Latest>, waker: Waker) {
     context.started.cancelled().await;
     let mut reconciler = Reconciler::new(context, latest, waker);
-    let mut backoff = Backoff::default();
+    let (mut backoff, mut next) = (Backoff::default(), Next::WhenWoken);
     loop {
-        let triggers = reconciler.worker.woken().await;
+        let Reconciler { worker, waker, .. } = &mut reconciler;
+        let triggers = match next {
+            Next::WhenWoken => Ok(worker.woken().await),
+            Next::Eventually => timeout(EVENTUALLY, worker.woken()).await,
+            // The worker's own timers are left out, since one that is overdue would defeat the backoff.
+            Next::AfterBackoff => timeout(backoff.fail(None, fastrand::f64()), waker.woken()).await,
+        };
         // Boxed, so that an idle object holds no more than its state.
-        let next = Box::pin(reconciler.reconcile_logged(triggers)).await;
-        if next == Next::WhenWoken {
+        next = Box::pin(reconciler.reconcile_logged(triggers.unwrap_or([Trigger::Timer].into()))).await;
+        if next != Next::AfterBackoff {
             backoff = Backoff::default();
-        } else {
-            let woken = tokio::time::timeout(backoff.fail(None, fastrand::f64()), reconciler.waker.woken()).await;
-            woken.unwrap_or([Trigger::Timer].into()).into_iter().for_each(|trigger| reconciler.waker.wake(trigger));
         }
     }
 }
@@ -74,6 +82,7 @@ impl Reconciler {
     }
 
     async fn reconcile_logged(&mut self, triggers: BTreeSet<Trigger>) -> Next {
+        self.worker.heed(&triggers);
         let object = self.latest.get();
         let (kind, namespace, name) = (object.kind.as_str(), object.key.0.as_str(), object.key.1.as_str());
         let trigger = triggers.iter().map(|trigger| trigger.as_str()).collect::<Vec<_>>().join(",");

@@ -140,7 +140,7 @@ impl Inventory<'_> {
         let timeouts = self.at.timeouts;
         let nobody_is_sending =
             held.phase() == Phase::Receiving && held.stamp.fingerprint.is_some() && held.stamp.owner == *self.owner();
-        let patience = if nobody_is_sending { timeouts.stall.min(timeouts.import) } else { timeouts.import };
+        let patience = if nobody_is_sending { timeouts.upload.min(timeouts.import) } else { timeouts.import };
         if self.at.age_of(held.image.updated_at) >= patience {
             self.dispose(held, Removal::Unfinished)?;
         }

@@ -51,7 +51,8 @@ type Flow<T = ()> = ControlFlow<Step, T>;
 /// How long Glance may sit on an image that no job of ours is working on.
 #[derive(Clone, Copy, Debug)]
 pub struct Timeouts {
-    pub stall: Duration,
+    /// For an upload that we began, whose sender is gone.
+    pub upload: Duration,
     pub import: Duration,
 }
 

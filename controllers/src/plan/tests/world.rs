@@ -15,7 +15,7 @@ pub const PROJECT: &str = "project";
 const LOCK: &str = "os_glance_import_task";
 const FAILED: &str = "os_glance_failed_import";
 const SIZE: u64 = 100;
-const TIMEOUTS: Timeouts = Timeouts { stall: Duration::from_secs(60), import: Duration::from_secs(3600) };
+const TIMEOUTS: Timeouts = Timeouts { upload: Duration::from_secs(60), import: Duration::from_secs(3600) };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
