@@ -1,8 +1,22 @@
 //! The `osimage` binary against a real API server, Keystone and Glance.
 
 mod cli;
+mod command;
+mod conditions;
+mod credentials;
 mod current;
+mod deletion;
+mod editing;
 mod faults;
+mod importing;
+mod loading;
 mod manual;
+mod methods;
+mod moving;
 mod observability;
+mod orc_modes;
+mod publishing;
 mod scale;
+mod serving;
+mod sharing;
+mod takeover;
