@@ -34,6 +34,8 @@ pub enum InvalidManifest {
     Fields(Vec<String>),
 }
 
+const NAME_ADVICE: &str = "must be lower-case letters, digits, - and .; any other name goes in spec.resource.name";
+
 struct Checks {
     schema: Value,
     rules: CompiledSchema,
@@ -95,7 +97,7 @@ fn metadata_schema() -> Value {
         "type": "object",
         "required": ["name"],
         "properties": {
-            "name": {"type": "string", "maxLength": 253, "pattern": format!("^{dns_label}([.]{dns_label})*$")},
+            "name": {"type": "string", "maxLength": 253, "x-pattern-message": NAME_ADVICE, "pattern": format!("^{dns_label}([.]{dns_label})*$")},
             "namespace": {"type": "string", "maxLength": 63, "pattern": format!("^({dns_label})?$")},
         },
         "x-kubernetes-preserve-unknown-fields": true,

@@ -79,7 +79,7 @@ impl Node<'_> {
             self.report(&format!("must be one of {}", allowed.join(", ")));
         }
         if let Some(pattern) = schema["pattern"].as_str().filter(|pattern| !matches(pattern, text)) {
-            self.report(&format!("must match {pattern}"));
+            self.report(&schema["x-pattern-message"].as_str().map_or(format!("must match {pattern}"), str::to_owned));
         }
         match schema["format"].as_str() {
             Some("uuid") if !matches(UUID, text) => self.report("must be a UUID"),

@@ -27,11 +27,14 @@ pub fn read(paths: &[PathBuf]) -> anyhow::Result<Vec<Document>> {
     for path in paths {
         let label = if path == Path::new("-") { "standard input".to_owned() } else { path.display().to_string() };
         for (number, value) in (1..).zip(parse(path).context(label.clone())?) {
-            let name = value["metadata"]["name"].as_str().map(|name| format!(" ({name})")).unwrap_or_default();
+            let name = value["metadata"]["name"]
+                .as_str()
+                .map(|name| format!(" ({})", name.escape_debug()))
+                .unwrap_or_default();
             let place = format!("{label}, document {number}{name}");
             match foreign_kind(&value) {
                 Some(kind) => {
-                    eprintln!("{}: skipped, since a {} is not an image", place.escape_debug(), kind.escape_debug())
+                    eprintln!("{}: skipped, since a {} is not an image", place, kind.escape_debug())
                 }
                 None => documents.push(Document::new(value).context(place)?),
             }

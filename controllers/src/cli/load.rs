@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context as _, bail};
+use anyhow::{Context as _, anyhow};
 use clap::builder::NonEmptyStringValueParser;
 use indicatif::MultiProgress;
 use osimage_api::conditions::message;
@@ -91,7 +91,10 @@ impl Load {
         let errors = results.iter().filter_map(|it| Some(format!("{}: {}", it.name, it.error.as_ref()?)));
         match errors.collect::<Vec<_>>() {
             errors if errors.is_empty() => Ok(()),
-            errors => bail!("{} of {} images failed\n{}", errors.len(), results.len(), errors.join("\n")),
+            errors => {
+                let error = anyhow!("{} of {} images failed\n{}", errors.len(), results.len(), errors.join("\n"));
+                Err(if interrupted.is_cancelled() { error.context(super::Interrupted) } else { error })
+            }
         }
     }
 

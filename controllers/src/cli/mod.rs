@@ -38,6 +38,13 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
+/// The exit status that tells a calling shell script to stop too.
+const INTERRUPTED: u8 = 130;
+
+#[derive(Debug, thiserror::Error)]
+#[error("interrupted")]
+struct Interrupted;
+
 pub fn main() -> ExitCode {
     let command = Cli::parse().command;
     let result = match command {
@@ -54,7 +61,7 @@ pub fn main() -> ExitCode {
     result.map_or_else(
         |error| {
             eprintln!("osimage: {error:#}");
-            ExitCode::FAILURE
+            if error.is::<Interrupted>() { ExitCode::from(INTERRUPTED) } else { ExitCode::FAILURE }
         },
         |()| ExitCode::SUCCESS,
     )
@@ -87,7 +94,7 @@ fn on_signal() -> anyhow::Result<CancellationToken> {
         loop {
             tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
             if signalled.is_cancelled() {
-                std::process::exit(130);
+                std::process::exit(INTERRUPTED.into());
             }
             signalled.cancel();
         }
