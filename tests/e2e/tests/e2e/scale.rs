@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::Instant};
 
 use futures::future::join_all;
-use osimage_e2e::{DISK_SIZE, Fixture, INSTALL_NAMESPACE, Kind, Manifest, Object, SECRET, eventually};
+use osimage_e2e::{ApiProxy, DISK_SIZE, Fixture, INSTALL_NAMESPACE, Kind, Manifest, Object, SECRET, eventually};
 use osimage_testkit::proxy::Proxy;
 use serde_json::{Value, json};
 
@@ -19,7 +19,8 @@ async fn thirty_objects_share_a_login_rest_in_silence_and_resync_together() {
     let clouds = test.project.clouds().keystone_at(keystone.url()).glance_at(glance.url());
     tokio::join!(test.put_clouds(SECRET, &clouds), neighbour.put_clouds(SECRET, &clouds));
     let launch = test.controller().watch(&neighbour);
-    let controller = launch.clone().start().await;
+    let api = ApiProxy::start(&test.cluster).await;
+    let controller = api.route(launch.clone()).start().await;
 
     let pairs = join_all((0..15).map(async |number| {
         let name = format!("disk-{number}");
@@ -43,15 +44,14 @@ async fn thirty_objects_share_a_login_rest_in_silence_and_resync_together() {
     let clock = test.apply(Kind::Ours.import("clock", json!({"id": hidden})).secret("direct").resync("1s")).await;
     clock.ready().await;
     clock.resynced().await;
-    let published = (0..15).map(|number| test.object(Kind::Orc, &format!("disk-{number}")));
-    let written: Vec<_> = objects.iter().cloned().chain(published).chain([test.secret(SECRET)]).collect();
-    let versions =
-        async || join_all(written.iter().map(async |it| it.get().await["metadata"]["resourceVersion"].take())).await;
-    let before = versions().await;
     glance.clear_log();
+    api.proxy.clear_log();
     clock.resynced().await;
     assert!(glance.requests().is_empty(), "{:#?}", glance.requests());
-    assert_eq!(versions().await, before);
+    // Events are sent in the background, so those of the loads may still be going out.
+    let writes = api.proxy.matching("POST|PUT|PATCH|DELETE", "/**").into_iter().map(|write| write.path);
+    let written: BTreeSet<_> = writes.filter(|path| !path.ends_with("/events")).collect();
+    assert_eq!(written, [format!("{}/clock/status", clock.api.resource_url())].into());
     clock.remove().await;
     drop(controller);
 

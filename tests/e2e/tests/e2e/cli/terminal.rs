@@ -36,7 +36,7 @@ async fn a_terminal_shows_a_bar_for_each_image_and_control_c_cleans_up() {
 
     keys.write_all(&[CONTROL_C]).await.unwrap();
     let interrupted = Output::at_exit(child).await;
-    assert!(interrupted.code != Some(0) && interrupted.stdout.contains("fresh: interrupted"), "{interrupted:#?}");
+    assert!(interrupted.code == Some(130) && interrupted.stdout.contains("fresh: interrupted"), "{interrupted:#?}");
     let left = test.glance.list().await;
     assert!(matches!(&left[..], [image] if image["id"] == serving && image["os_hidden"] == false), "{left:#?}");
 
