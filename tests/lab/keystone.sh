@@ -46,8 +46,9 @@ END
     --bootstrap-public-url "$KEYSTONE/v3" --bootstrap-internal-url "$KEYSTONE/v3"
   # oslo.config parses sys.argv, so gunicorn's own flags must not be left in it.
   printf 'import sys\nsys.argv = sys.argv[:1]\nfrom keystone.wsgi.api import application\n' >"$home/app.py"
+  # One thread: Keystone keeps the caller's token on an object that all requests share.
   define keystone "OS_KEYSTONE_CONFIG_DIR=$home" "$OS/gunicorn" --chdir "$home" \
-    --bind "${KEYSTONE#http://}" --threads 8 --timeout 0 --access-logfile - app:application
+    --bind "${KEYSTONE#http://}" --threads 1 --timeout 0 --access-logfile - app:application
   ready_at keystone "$KEYSTONE/v3"
   launch keystone
   await keystone
