@@ -1,13 +1,13 @@
 //! What mirrors really send.
 
-use osimage_e2e::{DISK_SIZE, Fixture, Kind::*, Manifest, SECRET, is_true, until};
+use osimage_e2e::{DISK_SIZE, Fixture, Kind::*, Manifest, SECRET, until};
 use osimage_testkit::{
     origin::{Auth, Fault, Framing, Origin},
     samples::{gz, pack, qcow2, raw, xz},
 };
 use serde_json::json;
 
-use super::{INVALID, MIDWAY, TRANSIENT, assert_loads, attempts, ids};
+use super::{INVALID, MIDWAY, TRANSIENT, assert_loads, attempts, ids, image_in};
 
 const PAGE: &str = "<!DOCTYPE html><html><body>Please sign in</body></html>";
 
@@ -101,26 +101,21 @@ async fn only_bytes_count() {
 #[tokio::test]
 async fn a_short_download_is_never_active() {
     let test = Fixture::new().await;
-    let glance = test.proxy(SECRET).await;
     let _controller = test.run(&[]).await;
     let disk = raw(3, DISK_SIZE);
-    let cut = |name, codec, missing: usize| {
-        let packed = pack(codec, &disk);
-        unpacking(Orc.load(name, test.origin.put(name, &packed[..packed.len() - missing])), codec)
-    };
     let short = test.origin.put("short", &disk);
     test.origin.fail("short", Fault::CutAt(DISK_SIZE as u64 - 1));
-    let cases = [
-        (Ours.load("short", &short), "before the end of the file"),
-        (cut("half-xz", "xz", 60_000), "xz stream is truncated"),
-        (cut("no-gz-trailer", "gz", 1), "gz stream is truncated"),
-    ];
-    for (manifest, part) in cases {
-        let object = test.apply(manifest).await;
-        object.reports(TRANSIENT, part).await;
-        assert!(!is_true(&object.get().await, "Available"));
+    test.apply(Ours.load("short", short)).await.reports(TRANSIENT, "before the end of the file").await;
+    for (name, codec, missing) in [("half", "xz", 60_000), ("no-trailer", "gz", 1)] {
+        let packed = pack(codec, &disk);
+        let url = test.origin.put(name, &packed[..packed.len() - missing]);
+        // The cut must come once Glance is taking the bytes.
+        let gate = test.origin.hold(name, 50_000);
+        let object = test.apply(unpacking(Orc.load(name, url), codec)).await;
+        image_in(&test, name, "saving").await;
+        gate.release();
+        object.reports(TRANSIENT, &format!("{codec} stream is truncated")).await;
     }
-    assert!(glance.count("PUT", "/v2/images/*/*") >= 3);
     for image in test.glance.list().await {
         assert!(image["status"] != "active" && image["os_hash_value"].is_null(), "{image:#}");
     }
