@@ -12,11 +12,13 @@ permissions:
 jobs:
   check:
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 90
     steps:
     - uses: actions/checkout@v4
     - uses: actions/setup-python@v5
       with:
         python-version: "3.11"
     - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
+    # The install test enters a bare root file system through a user namespace.
+    - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
     - run: .ci/run

@@ -1,9 +1,10 @@
 //! `osimage run` as a process: probes, signals, logs and flags.
 
 use osimage_api::names::annotation;
-use osimage_e2e::{ApiProxy, Fixture, Kind, until};
 use osimage_testkit::proxy::{Fault, Rule};
 use serde_json::Value;
+
+use crate::harness::{ApiProxy, Fixture, Kind, until};
 
 #[tokio::test]
 async fn it_answers_probes_logs_json_and_exits_cleanly_during_a_transfer() {

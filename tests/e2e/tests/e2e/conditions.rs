@@ -1,9 +1,10 @@
 //! What the status says, and when it is written.
 
 use osimage_api::names::annotation::RETRY;
-use osimage_e2e::{ApiProxy, Fixture, Kind, condition, is_true, text, until, verdict};
 use osimage_testkit::{origin::Fault, samples};
 use serde_json::json;
+
+use crate::harness::{ApiProxy, Fixture, Kind, condition, is_true, text, until, verdict};
 
 #[tokio::test]
 async fn progress_shows_during_a_transfer_and_goes_afterwards() {

@@ -1,13 +1,14 @@
 //! The Secret: the ways to log in, and whom a change to it wakes.
 
 use futures::future::join_all;
-use osimage_e2e::{Fixture, Kind, finalizers, verdict};
 use osimage_testkit::{
     proxy::{Proxy, Settings},
     samples,
     tls::Ca,
 };
 use serde_json::{Value, json};
+
+use crate::harness::{Fixture, Kind, finalizers, verdict};
 
 #[tokio::test]
 async fn each_way_to_log_in_reaches_glance() {

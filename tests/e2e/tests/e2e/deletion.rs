@@ -1,8 +1,9 @@
 //! Deleting objects: what happens to the image, and the finalizers on the way.
 
 use futures::future::join_all;
-use osimage_e2e::{Fixture, Kind, Object, SECRET, finalizers};
 use serde_json::json;
+
+use crate::harness::{Fixture, Kind, Object, SECRET, finalizers};
 
 /// A loaded object with a Secret of the same name.
 async fn loaded(test: &Fixture, kind: Kind, stem: &str, spec: serde_json::Value) -> (Object, String) {

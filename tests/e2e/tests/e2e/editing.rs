@@ -1,8 +1,9 @@
 //! Edits of the spec, and repair of what others change in Glance.
 
 use futures::future::join_all;
-use osimage_e2e::{Fixture, Kind, condition, is_true};
 use serde_json::json;
+
+use crate::harness::{Fixture, Kind, condition, is_true};
 
 #[tokio::test]
 async fn metadata_is_edited_in_place() {

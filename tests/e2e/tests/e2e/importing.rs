@@ -1,9 +1,10 @@
 //! Unmanaged objects, which find an image and only read it.
 
 use futures::future::join_all;
-use osimage_e2e::{Fixture, Kind, verdict};
 use osimage_testkit::samples;
 use serde_json::json;
+
+use crate::harness::{Fixture, Kind, verdict};
 
 #[tokio::test]
 async fn an_import_by_id_or_filter_never_writes_to_glance() {

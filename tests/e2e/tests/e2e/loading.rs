@@ -2,9 +2,10 @@
 
 use futures::future::join_all;
 use osimage_api::names::annotation;
-use osimage_e2e::{DISK_SIZE, Fixture, Kind, text, verdict};
 use osimage_testkit::samples::{self, ALGORITHMS, CODECS};
 use serde_json::json;
+
+use crate::harness::{DISK_SIZE, Fixture, Kind, text, verdict};
 
 #[tokio::test]
 async fn every_codec_is_unpacked_and_every_hash_covers_the_downloaded_bytes() {

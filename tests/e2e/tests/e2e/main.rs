@@ -8,6 +8,7 @@ mod current;
 mod deletion;
 mod editing;
 mod faults;
+mod harness;
 mod importing;
 mod loading;
 mod manual;

@@ -3,9 +3,10 @@
 use std::{fs, path::Path};
 
 use kube::api::{Patch, PatchParams};
-use osimage_e2e::{Cluster, Kind, text};
 use osimage_testkit::lab::Lab;
 use serde_json::Value;
+
+use crate::harness::{Cluster, Kind, text};
 
 /// The text of each manifest of this API version, whether it fills a code block or is a here-document in one.
 fn manifests(page: &str, api_version: &str) -> Vec<String> {

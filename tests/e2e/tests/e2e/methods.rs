@@ -1,9 +1,10 @@
 //! The three upload methods, and the choice between them.
 
 use futures::future::join_all;
-use osimage_e2e::{Fixture, Kind, Manifest, is_true};
 use osimage_testkit::{origin::Fault, proxy::Proxy, samples};
 use serde_json::{Value, json};
+
+use crate::harness::{Fixture, Kind, Manifest, is_true};
 
 /// The calls that Glance accepted to bring bytes in, in order.
 fn uploads(proxy: &Proxy) -> Vec<String> {

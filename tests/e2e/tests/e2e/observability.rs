@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use osimage_e2e::{Controller, DISK_SIZE, Fixture, Kind, eventually, text, until};
 use osimage_testkit::{origin::Fault, samples};
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
+
+use crate::harness::{Controller, DISK_SIZE, Fixture, Kind, eventually, text, until};
 
 #[tokio::test]
 async fn events_tell_an_objects_story() {

@@ -3,9 +3,10 @@
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{Api, ApiResource};
 use osimage_api::names::{ORC_FINALIZER, ORC_IMAGE_CRD, label, orc_manager};
-use osimage_e2e::{Fixture, Kind, Object, condition, finalizers, is_true, until};
 use osimage_testkit::samples;
 use serde_json::json;
+
+use crate::harness::{Fixture, Kind, Object, condition, finalizers, is_true, until};
 
 /// Tells from what happens to new objects which mode a running controller is in.
 async fn observed_mode(test: &Fixture) -> &'static str {

@@ -1,8 +1,9 @@
 //! The `Image` that stands in for each OpenStackImage while we serve that kind.
 
 use osimage_api::names::label;
-use osimage_e2e::{Fixture, Kind, is_true, verdict};
 use serde_json::json;
+
+use crate::harness::{Fixture, Kind, is_true, verdict};
 
 #[tokio::test]
 async fn the_published_image_follows_its_owner_from_loading_to_deletion() {

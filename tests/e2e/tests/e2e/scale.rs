@@ -3,9 +3,10 @@
 use std::{collections::BTreeSet, time::Instant};
 
 use futures::future::join_all;
-use osimage_e2e::{ApiProxy, DISK_SIZE, Fixture, INSTALL_NAMESPACE, Kind, Manifest, Object, SECRET, eventually};
 use osimage_testkit::proxy::Proxy;
 use serde_json::{Value, json};
+
+use crate::harness::{ApiProxy, DISK_SIZE, Fixture, INSTALL_NAMESPACE, Kind, Manifest, Object, SECRET, eventually};
 
 const RESYNC_SECONDS: u64 = 2;
 /// One list of visible images and two of hidden ones, and as many again for objects that miss the batch.

@@ -3,9 +3,10 @@
 use std::process::Output;
 
 use futures::future::join_all;
-use osimage_e2e::{DISK_SIZE, Fixture, Kind, binary, is_true, verdict};
 use osimage_testkit::samples;
 use serde_json::json;
+
+use crate::harness::{DISK_SIZE, Fixture, Kind, binary, is_true, verdict};
 
 #[tokio::test]
 async fn an_image_loads_under_orcs_flags_with_orcs_status() {

@@ -1,9 +1,10 @@
 //! Which existing images an object takes up, claims, borrows or ignores.
 
 use futures::future::join_all;
-use osimage_e2e::{Controller, Fixture, Kind, Manifest, Namespace, Object};
 use osimage_testkit::samples;
 use serde_json::json;
+
+use crate::harness::{Controller, Fixture, Kind, Manifest, Namespace, Object};
 
 /// Three namespaces under one controller, as an e2e suite's parallel specs have.
 async fn suite(test: &Fixture) -> ([Namespace; 3], Controller) {

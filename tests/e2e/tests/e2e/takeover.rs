@@ -2,8 +2,9 @@
 
 use futures::future::join_all;
 use osimage_api::names::{ORC_FINALIZER, orc_manager};
-use osimage_e2e::{Fixture, Kind, Manifest, Object, SECRET, finalizers, verdict};
 use serde_json::{Value, json};
+
+use crate::harness::{Fixture, Kind, Manifest, Object, SECRET, finalizers, verdict};
 
 /// What ORC applies to an object: `fields` and the object's identity.
 async fn orcs_patch(object: &Object, fields: Value) -> Value {
@@ -74,7 +75,7 @@ async fn what_orc_left_keeps_its_id_and_can_be_deleted() {
     let _controller = test.run(&[]).await;
     join_all(left.iter().map(|(image, id, disk)| taken_over(test, image, id, disk))).await;
     assert_eq!(["available", "created", "unreported"].map(|name| test.origin.requests(name).len()), [0, 1, 0]);
-    let since = osimage_e2e::condition(&left[0].0.get().await, "Available")["lastTransitionTime"].clone();
+    let since = crate::harness::condition(&left[0].0.get().await, "Available")["lastTransitionTime"].clone();
     assert_eq!(since, "2025-01-01T00:00:00Z", "an available image stays so throughout");
 
     join_all(left.iter().map(|(image, ..)| image.remove())).await;

@@ -1,5 +1,4 @@
 use futures::future::join_all;
-use osimage_e2e::{Fixture, Kind};
 use osimage_testkit::{
     lab::CLOUD_NAME,
     origin::{Auth, Origin},
@@ -9,6 +8,7 @@ use osimage_testkit::{
 use serde_json::{Value, json};
 
 use super::{Home, Output};
+use crate::harness::{Fixture, Kind};
 
 /// Files to write, variables to set and flags to pass.
 type Setup<'a> = (&'a [(&'a str, &'a str)], &'a [(&'a str, &'a str)], &'a [&'a str]);

@@ -1,10 +1,10 @@
 use std::process::Stdio;
 
-use osimage_e2e::{Fixture, Kind};
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
 
 use super::{Home, Output, documents};
+use crate::harness::{Fixture, Kind};
 
 #[tokio::test]
 async fn reads_standard_input_and_files_as_people_save_them() {

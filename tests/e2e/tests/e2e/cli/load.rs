@@ -1,8 +1,8 @@
-use osimage_e2e::{DISK_SIZE, Fixture, Kind, text};
 use osimage_testkit::{origin::Fault, proxy::Proxy, samples};
 use serde_json::json;
 
 use super::{Home, Output};
+use crate::harness::{DISK_SIZE, Fixture, Kind, text};
 
 const WRITES: &str = "POST|PUT|PATCH|DELETE";
 

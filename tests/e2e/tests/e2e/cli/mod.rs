@@ -9,11 +9,12 @@ mod terminal;
 
 use std::{ffi::OsStr, path::Path, process::Stdio, time::Duration};
 
-use osimage_e2e::{Manifest, binary};
 use osimage_testkit::lab::Clouds;
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
+
+use crate::harness::{Manifest, binary};
 
 /// A user's home folder, in which commands run with no other environment.
 struct Home(TempDir);

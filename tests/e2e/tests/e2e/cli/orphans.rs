@@ -1,8 +1,8 @@
-use osimage_e2e::{DISK_SIZE, Fixture, Kind, text};
 use osimage_testkit::proxy::Proxy;
 use serde_json::json;
 
 use super::Home;
+use crate::harness::{DISK_SIZE, Fixture, Kind, text};
 
 #[tokio::test]
 async fn lists_this_clusters_images_that_have_no_object() {

@@ -1,9 +1,9 @@
 use std::{process::Stdio, time::Duration};
 
-use osimage_e2e::{DISK_SIZE, Fixture, Kind, binary};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::{Home, Output, documents};
+use crate::harness::{DISK_SIZE, Fixture, Kind, binary};
 
 const CONTROL_C: u8 = 3;
 

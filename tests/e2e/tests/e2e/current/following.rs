@@ -1,5 +1,4 @@
 use futures::future::join_all;
-use osimage_e2e::{Fixture, Kind, Object, SECRET};
 use osimage_testkit::{
     origin::{Behaviour, Fault},
     samples,
@@ -7,6 +6,7 @@ use osimage_testkit::{
 use serde_json::json;
 
 use super::{assert_serves, checksum_line, disk, hash, history_of, named};
+use crate::harness::{Fixture, Kind, Object, SECRET};
 
 /// A file that is replaced in place, and the object that follows it.
 struct Feed<'a> {

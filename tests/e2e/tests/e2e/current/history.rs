@@ -1,9 +1,9 @@
 use futures::future::join_all;
-use osimage_e2e::{Fixture, Kind, SECRET};
 use osimage_testkit::proxy::{Fault, Rule};
 use serde_json::json;
 
 use super::{assert_serves, disk, history_of, named, pinned, roll_through};
+use crate::harness::{Fixture, Kind, SECRET};
 
 #[tokio::test]
 async fn history_is_bounded_and_going_back_loads_nothing() {

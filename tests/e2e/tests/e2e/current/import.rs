@@ -1,8 +1,8 @@
 use jiff::Timestamp;
-use osimage_e2e::{Fixture, Kind, text, until};
 use serde_json::json;
 
 use super::{disk, pinned};
+use crate::harness::{Fixture, Kind, text, until};
 
 #[tokio::test]
 async fn a_filter_matches_properties_and_follows_the_most_recent() {

@@ -1,7 +1,7 @@
-use osimage_e2e::{Fixture, Kind, SECRET};
 use serde_json::{Value, json};
 
 use super::{assert_serves, disk, named, pinned};
+use crate::harness::{Fixture, Kind, SECRET};
 
 fn assert_has(image: &Value, fields: Value) {
     for (name, value) in fields.as_object().unwrap() {

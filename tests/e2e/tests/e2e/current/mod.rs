@@ -8,9 +8,10 @@ mod published;
 mod rollover;
 mod sources;
 
-use osimage_e2e::{DISK_SIZE, Fixture, Kind, Manifest, Object, is_true, text};
 use osimage_testkit::samples;
 use serde_json::{Value, json};
+
+use crate::harness::{DISK_SIZE, Fixture, Kind, Manifest, Object, is_true, text};
 
 fn disk(version: u64) -> Vec<u8> {
     samples::raw(version, DISK_SIZE)

@@ -1,7 +1,7 @@
-use osimage_e2e::{Fixture, Kind, condition, is_true};
 use serde_json::{Value, json};
 
 use super::pinned;
+use crate::harness::{Fixture, Kind, condition, is_true};
 
 fn points_at(image: &Value, id: &str) -> bool {
     image["status"]["id"] == id && image["spec"]["import"]["id"] == id

@@ -1,5 +1,4 @@
 use futures::future::join_all;
-use osimage_e2e::{DISK_SIZE, Fixture, Kind};
 use osimage_testkit::{
     origin::{Auth, Fault, Origin},
     samples,
@@ -8,6 +7,7 @@ use osimage_testkit::{
 use serde_json::json;
 
 use super::{checksum_line, disk, hash};
+use crate::harness::{DISK_SIZE, Fixture, Kind};
 
 #[tokio::test]
 async fn checksum_files_name_the_digest() {

@@ -1,10 +1,10 @@
 //! An API server that goes away.
 
-use osimage_e2e::{ApiProxy, Fixture, Kind::*};
 use osimage_testkit::proxy::{Fault, Rule};
 use serde_json::json;
 
 use super::{MIDWAY, assert_loads, image_in};
+use crate::harness::{ApiProxy, Fixture, Kind::*};
 
 #[tokio::test]
 async fn a_restart_and_an_expired_watch_lose_nothing() {

@@ -1,6 +1,5 @@
 //! clouds.yaml as people save it, and Glance as operators deploy it.
 
-use osimage_e2e::{DISK_SIZE, Fixture, Kind::*, SECRET, text};
 use osimage_testkit::{
     proxy::{Fault, Proxy, Rule, Settings},
     samples::{QCOW2_VIRTUAL_SIZE, gz, qcow2, raw},
@@ -8,6 +7,7 @@ use osimage_testkit::{
 use serde_json::json;
 
 use super::{IMAGES, INVALID, TRANSIENT, assert_loads, ids};
+use crate::harness::{DISK_SIZE, Fixture, Kind::*, SECRET, text};
 
 #[tokio::test]
 async fn clouds_yaml_works_as_people_save_it() {

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use osimage_e2e::{ApiProxy, Controller, Fixture, Kind::*, Manifest, Object, SECRET};
-use osimage_e2e::{condition, is_true, text, until};
+use crate::harness::{condition, is_true, text, until};
 use osimage_testkit::{
     proxy::{Fault, Proxy, Request, Rule, RuleHandle},
     samples::digest,
@@ -11,6 +10,7 @@ use osimage_testkit::{
 use serde_json::{Value, json};
 
 use super::{MIDWAY, assert_loads, ids, image_in, moved_to};
+use crate::harness::{ApiProxy, Controller, Fixture, Kind::*, Manifest, Object, SECRET};
 
 const WRITES: &str = "POST|PUT|PATCH|DELETE";
 

@@ -1,6 +1,5 @@
 //! The states that Glance gets into.
 
-use osimage_e2e::{DISK_SIZE, Fixture, Kind::*, SECRET};
 use osimage_testkit::{
     origin,
     proxy::{Fault, Proxy, Rule},
@@ -9,6 +8,7 @@ use osimage_testkit::{
 use serde_json::json;
 
 use super::{INVALID, MIDWAY, TRANSIENT, assert_loads, attempts, ids, image_in};
+use crate::harness::{DISK_SIZE, Fixture, Kind::*, SECRET};
 
 const STREAMED: [(&str, &str); 2] = [("file", "saving"), ("glance-direct", "uploading")];
 

@@ -1,10 +1,10 @@
 //! What people and networks do to an object and its image.
 
-use osimage_e2e::{Fixture, Kind, Kind::*, SECRET, condition, text, until};
 use osimage_testkit::proxy::{Fault, Rule};
 use serde_json::json;
 
 use super::{IMAGES, INVALID, MIDWAY, TRANSIENT, assert_loads, ids, image_in};
+use crate::harness::{Fixture, Kind, Kind::*, SECRET, condition, text, until};
 
 #[tokio::test]
 async fn one_name_with_different_content_is_two_images() {

@@ -1,6 +1,5 @@
 //! Input past a limit is refused by name, in a controller that cannot get much memory.
 
-use osimage_e2e::{Fixture, Kind::*};
 use osimage_testkit::{
     origin,
     proxy::{Fault, Rule},
@@ -9,6 +8,7 @@ use osimage_testkit::{
 use serde_json::json;
 
 use super::{INVALID, TRANSIENT, assert_loads};
+use crate::harness::{Fixture, Kind::*};
 
 /// Counts memory that is mapped and never touched, such as most of each thread's stack.
 const DATA_CAP: u64 = 384 << 20;

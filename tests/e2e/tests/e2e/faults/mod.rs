@@ -12,8 +12,9 @@ mod replicas;
 mod sources;
 mod tenants;
 
-use osimage_e2e::{DISK_SIZE, Fixture, Object, text};
 use serde_json::{Value, json};
+
+use crate::harness::{DISK_SIZE, Fixture, Object, text};
 
 const TRANSIENT: &str = "TransientError";
 const INVALID: &str = "InvalidConfiguration";
@@ -31,7 +32,7 @@ async fn assert_loads(test: &Fixture, object: &Object, data: &[u8]) -> Value {
 
 /// Waits until the object's image has this status in Glance, and returns its id.
 async fn image_in(test: &Fixture, name: &str, status: &str) -> String {
-    osimage_e2e::eventually(&format!("an image of {name} to be {status}"), async || {
+    crate::harness::eventually(&format!("an image of {name} to be {status}"), async || {
         let images = test.images_of(name).await;
         let found = images.iter().find(|image| image["status"] == status);
         found.map(|image| text(&image["id"])).ok_or_else(|| format!("{:#}", json!(images)))

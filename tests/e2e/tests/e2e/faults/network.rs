@@ -2,7 +2,6 @@
 
 use std::{io::ErrorKind, net::TcpListener};
 
-use osimage_e2e::{DISK_SIZE, Fixture, Kind::*, SECRET};
 use osimage_testkit::{
     origin::{Fault, ForwardProxy, Origin},
     proxy::{Proxy, Settings},
@@ -13,6 +12,7 @@ use serde_json::json;
 use tempfile::NamedTempFile;
 
 use super::{TRANSIENT, assert_loads};
+use crate::harness::{DISK_SIZE, Fixture, Kind::*, SECRET};
 
 const DENIED: &str = "the address policy denies";
 

@@ -1,6 +1,5 @@
 //! Images that look like an object's own, and are not.
 
-use osimage_e2e::{Fixture, Kind, Kind::*, SECRET, text};
 use osimage_testkit::{
     lab::Glance,
     proxy::{Fault, Rule},
@@ -9,6 +8,7 @@ use osimage_testkit::{
 use serde_json::{Value, json};
 
 use super::{IMAGES, TRANSIENT};
+use crate::harness::{Fixture, Kind, Kind::*, SECRET, text};
 
 /// An active image with the name and stamp of `original`, and then `changes`. Its stamp names its own id unless
 /// `changes` says otherwise.

@@ -3,10 +3,10 @@
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use kube::Api;
-use osimage_e2e::{ApiProxy, Fixture, INSTALL_NAMESPACE, Kind::*, Launch};
 use osimage_testkit::proxy::{Fault, Rule};
 
 use super::{MIDWAY, assert_loads, image_in};
+use crate::harness::{ApiProxy, Fixture, INSTALL_NAMESPACE, Kind::*, Launch};
 
 fn replica(test: &Fixture, lease_duration: &str, renew_deadline: &str) -> Launch {
     test.controller().flags(&[

@@ -1,6 +1,5 @@
 //! What mirrors really send.
 
-use osimage_e2e::{DISK_SIZE, Fixture, Kind::*, Manifest, SECRET, until};
 use osimage_testkit::{
     origin::{Auth, Fault, Framing, Origin},
     samples::{gz, pack, qcow2, raw, xz},
@@ -8,6 +7,7 @@ use osimage_testkit::{
 use serde_json::json;
 
 use super::{INVALID, MIDWAY, TRANSIENT, assert_loads, attempts, ids, image_in};
+use crate::harness::{DISK_SIZE, Fixture, Kind::*, Manifest, SECRET, until};
 
 const PAGE: &str = "<!DOCTYPE html><html><body>Please sign in</body></html>";
 

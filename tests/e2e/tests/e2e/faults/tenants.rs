@@ -1,6 +1,5 @@
 //! One namespace's trouble stays its own.
 
-use osimage_e2e::{Fixture, Kind::*, Object, SECRET, until};
 use osimage_testkit::{
     origin::{self, Auth, Gate},
     proxy::{Fault, Proxy, Rule},
@@ -8,6 +7,7 @@ use osimage_testkit::{
 use serde_json::{Value, json};
 
 use super::{INVALID, MIDWAY, TRANSIENT, assert_loads};
+use crate::harness::{Fixture, Kind::*, Object, SECRET, until};
 
 async fn warnings(test: &Fixture, name: &str) -> usize {
     test.events(name).await.iter().filter(|event| event["type"] == "Warning").count()
@@ -130,7 +130,7 @@ async fn a_repeated_error_is_not_a_new_status() {
     let mut first = Vec::new();
     for (object, part) in [(&source, "404"), (&cloud, "401")] {
         object.reports(TRANSIENT, part).await;
-        first.push(object.wait("be published", |it| osimage_e2e::is_true(it, "Published")).await);
+        first.push(object.wait("be published", |it| crate::harness::is_true(it, "Published")).await);
     }
 
     let tries = || [test.origin.requests("missing").len(), keystone.requests().len()];

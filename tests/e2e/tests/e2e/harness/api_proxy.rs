@@ -8,7 +8,7 @@ use tokio::{
     process::{Child, Command},
 };
 
-use crate::{Cluster, INSTALL_NAMESPACE, Launch};
+use crate::harness::{Cluster, INSTALL_NAMESPACE, Launch};
 
 /// A proxy in front of the API server. `kubectl proxy` behind it adds TLS and the service account's token.
 pub struct ApiProxy {

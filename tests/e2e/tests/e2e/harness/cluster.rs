@@ -11,7 +11,7 @@ use osimage_testkit::lab::Clouds;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use crate::{Kind, Launch, Object, text, until};
+use crate::harness::{Kind, Launch, Object, text, until};
 
 /// Holds the controller's service account, and is the only place where it may keep a Lease.
 pub const INSTALL_NAMESPACE: &str = "osimage-e2e";
@@ -130,7 +130,7 @@ pub struct Namespace {
 }
 
 impl Namespace {
-    /// A server-side apply of a [`Manifest`](crate::Manifest) or of any other object's JSON.
+    /// A server-side apply of a [`Manifest`](crate::harness::Manifest) or of any other object's JSON.
     pub async fn apply(&self, manifest: impl Into<Value>) -> Object {
         let mut manifest = manifest.into();
         manifest["metadata"]["namespace"] = self.name.as_str().into();
@@ -170,7 +170,7 @@ impl Namespace {
     }
 
     /// Starts [`Namespace::controller`] with extra flags.
-    pub async fn run(&self, flags: &[&str]) -> crate::Controller {
+    pub async fn run(&self, flags: &[&str]) -> crate::harness::Controller {
         self.controller().flags(flags).start().await
     }
 

@@ -6,7 +6,7 @@ use std::{
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use crate::{Cluster, Namespace, eventually, text, until};
+use crate::harness::{Cluster, Namespace, eventually, text, until};
 
 const PRINTED_LINES: usize = 150;
 

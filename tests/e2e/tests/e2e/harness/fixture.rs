@@ -11,7 +11,7 @@ use osimage_testkit::{
 };
 use serde_json::Value;
 
-use crate::{Cluster, Namespace, SECRET, eventually, text};
+use crate::harness::{Cluster, Namespace, SECRET, eventually, text};
 
 /// The size of the disks that [`Fixture::serve`] makes.
 pub const DISK_SIZE: usize = 256 << 10;

@@ -1,17 +1,12 @@
 //! A harness that drives the real `osimage` binary against the lab's servers.
 //!
-//! ```no_run
-//! # async fn example() {
-//! use osimage_e2e::{Fixture, Kind};
-//! use serde_json::json;
-//!
+//! ```text
 //! let test = Fixture::new().await;
 //! let _controller = test.run(&["--max-transfers", "2"]).await;
 //! let (url, disk) = test.serve("disk.raw");
 //! let image = test.apply(Kind::Ours.load("disk", &url).resource(json!({"tags": ["lts"]}))).await;
 //! test.assert_holds(&image.ready().await, &disk).await;
 //! image.remove().await;
-//! # }
 //! ```
 
 mod api_proxy;
