@@ -8,7 +8,8 @@ import speed
 PARTS = {
     part.__name__.replace("_", "-"): part
     for part in (
-        speed.floor,
+        speed.upload,
+        speed.glance_direct,
         speed.pipeline,
         speed.mirrors,
         speed.web_download,

@@ -19,7 +19,7 @@ class Glance:
         self.images = f"{(self.lab / 'url').read_text().strip()}/v2/images"
 
     def call(self, method: str, path: str, body: object = None) -> Any:
-        headers = {"X-Auth-Token": self.token, "Content-Type": "application/json"}
+        headers = {"X-Auth-Token": self.token} | ({"Content-Type": "application/json"} if body else {})
         data = json.dumps(body).encode() if body else None
         with urllib.request.urlopen(urllib.request.Request(self.images + path, data, headers, method=method)) as reply:
             return json.loads(reply.read() or "null")
@@ -49,10 +49,9 @@ class Glance:
         ]
         options = " ".join(f"-H '{header}'" for header in [*headers, "Expect:"])
         seconds = shell(f"curl -fsS {options} -T '{path}' {self.images}/{image}/{target}").seconds
-        if method != "file":
-            seconds += timed(lambda: self.run_import(image, {"name": method})).seconds
+        importing = 0 if method == "file" else timed(lambda: self.run_import(image, {"name": method})).seconds
         self.call("DELETE", f"/{image}")
-        return Run(seconds)
+        return Run(seconds + importing, importing=importing)
 
     def web_download(self, url: str) -> Run:
         """From create to active."""

@@ -13,6 +13,7 @@ class Run:
     seconds: float
     cpu: float = 0
     peak_mib: float = 0
+    importing: float = 0
 
     def __str__(self) -> str:
         cpu = f", {self.cpu:.2f} CPU s" if self.cpu else ""

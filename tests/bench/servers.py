@@ -1,8 +1,10 @@
 """A mirror and a server that discards uploads. Both do as little as they can, since they share our cores."""
 
+import sys
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from sample import File, folder
@@ -36,15 +38,12 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         rate, began = int(options.get("rate", 0)), time.monotonic()
         step = SLICE if rate else size
-        try:
-            with path.open("rb") as file:
-                for offset in list(range(start, end, step)) * repeat:
-                    count = min(step, end - offset)
-                    if rate:
-                        time.sleep(max(0, began + (offset + count - start) / rate - time.monotonic()))
-                    self.connection.sendfile(file, offset, count)
-        except ConnectionError:
-            self.close_connection = True
+        with path.open("rb") as file:
+            for offset in list(range(start, end, step)) * repeat:
+                count = min(step, end - offset)
+                if rate:
+                    time.sleep(max(0, began + (offset + count - start) / rate - time.monotonic()))
+                self.connection.sendfile(file, offset, count)
 
     def do_PUT(self) -> None:
         scratch, total = memoryview(bytearray(1 << 20)), 0
@@ -68,6 +67,10 @@ class Server(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.sink = f"http://127.0.0.1:{self.server_port}/"
         threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        if not isinstance(sys.exception(), ConnectionError):  # A client may hang up.
+            super().handle_error(request, client_address)
 
     def url(self, file: File, **options: object) -> str:
         return f"{self.sink}{file.path.name}?{urlencode(options)}".rstrip("?")

@@ -11,22 +11,34 @@ from servers import Server
 FLOOR_TARGETS = {"raw": 1.15, "gz": 1.15, "xz": 1.4, "bz2": 1.1}
 
 
-def floor(rounds: int) -> None:
-    """Apply to Available, against the slower of Glance and the unpacker."""
+def against_floor(rounds: int, method: str) -> None:
     server, glance, raw = Server(), Glance(), disk("raw")
     sha512 = digest(raw.path, "sha512")
     with Controller() as controller:
-        for method in ("file", "glance-direct"):
-            for codec, target in FLOOR_TARGETS.items():
-                file = disk(codec)
-                ours, upload, unpack = best(
-                    rounds,
-                    partial(controller.load_and_delete, [managed(file, server.url(file), method)], sha512),
-                    partial(glance.upload, raw.path, method),
-                    partial(shell, f"{UNPACK[codec]} '{file.path}' >/dev/null"),
-                )
-                slower, name = max((upload, "Glance"), (unpack, UNPACK[codec]), key=lambda pair: pair[0].seconds)
-                at_most(f"{codec} by {method}", ours, Run(slower.seconds), target, f" ({name})")
+        for codec, target in FLOOR_TARGETS.items():
+            file = disk(codec)
+            ours, curl, unpack = best(
+                rounds,
+                partial(controller.load_and_delete, [managed(file, server.url(file), method)], sha512),
+                partial(glance.upload, raw.path, method),
+                partial(shell, f"{UNPACK[codec]} '{file.path}' >/dev/null"),
+            )
+            slower, name = max((curl, "Glance"), (unpack, UNPACK[codec]), key=lambda pair: pair[0].seconds)
+            at_most(f"{codec} by {method}", ours, Run(slower.seconds), target, f" ({name})")
+            # An import cannot begin until the last byte is unpacked.
+            if curl.importing and unpack.seconds > curl.seconds - curl.importing:
+                in_turn = Run(unpack.seconds + curl.importing)
+                at_most(f"{codec} by {method}", ours, in_turn, None, f" ({UNPACK[codec]}, then the import)")
+
+
+def upload(rounds: int) -> None:
+    """Apply to Available by `file`, against the slower of Glance and the unpacker."""
+    against_floor(rounds, "file")
+
+
+def glance_direct(rounds: int) -> None:
+    """The same by glance-direct, with curl staging and then importing."""
+    against_floor(rounds, "glance-direct")
 
 
 def pipeline(rounds: int) -> None:

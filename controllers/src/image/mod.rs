@@ -1,5 +1,6 @@
 //! Observes Glance, performs the planner's steps, and runs transfers as jobs. Knows nothing of Kubernetes.
 
+mod assignment;
 mod batch;
 mod engine;
 mod holdings;
@@ -18,6 +19,7 @@ mod worker;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use assignment::Assignment;
 pub use engine::{Connection, Engine, Settings};
 pub use look::list_with_hidden;
 pub use metrics::{Census, Metrics};
@@ -26,7 +28,7 @@ pub use pass::Host;
 pub use pool::Pool;
 pub use source::source_access;
 pub use wake::{Trigger, Waker};
-pub use worker::{Assignment, Worker};
+pub use worker::Worker;
 
 /// Nothing here leaves shared state half-changed, so one object's panic need not stop the others.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -6,29 +6,20 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use osimage_openstack::Image;
-use osimage_transfer::Access;
 
+use super::assignment::LastPass;
 use super::holdings::Holding;
 use super::job::Job;
 use super::pass::Pass;
 use super::task::Task;
-use super::{Connection, Engine, Host, Trigger, Waker};
+use super::{Assignment, Engine, Host, Trigger, Waker};
 use crate::plan::{
-    Activity, Attempt, Backoff, Blame, Desired, Failure, Intent, Leaving, LoadError, Memory, Observed, Outcome, Record,
+    Activity, Attempt, Backoff, Blame, Failure, Intent, Leaving, LoadError, Look, Memory, Observed, Outcome, Record,
     Rest, Stage, State, Version, after, scope_name,
 };
 
 /// Marking an image as detached is worth a few tries, but must not hold its object up.
 const DETACH_TRIES: u32 = 3;
-
-/// An object's spec, with the credentials that it names or the reason why they cannot be had.
-pub struct Assignment {
-    pub desired: Desired,
-    pub connection: Result<Arc<Connection>, State>,
-    pub access: Result<Access, State>,
-    /// Differs whenever the spec, a Secret's data or the retry annotation does.
-    pub revision: u64,
-}
 
 pub struct Worker {
     pub(super) engine: Arc<Engine>,
@@ -42,14 +33,8 @@ pub struct Worker {
     backoff: Backoff,
     batched: Option<Result<Vec<Arc<Image>>, Failure>>,
     holding: Option<Holding>,
-}
-
-struct LastPass {
-    outcome: Outcome,
-    revision: u64,
-    scope: Option<String>,
-    again: Option<Timestamp>,
-    resync: Option<Timestamp>,
+    /// The last pass saw no image but the one that a job was loading, so the next need not list again.
+    saw_only_the_load: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -64,7 +49,19 @@ impl Worker {
     pub fn new(engine: Arc<Engine>, waker: Waker, memory: Memory) -> Self {
         let (job, question, last, batched, holding) = (None, None, None, None, None);
         let (stirred, backoff) = (Stirred::No, Backoff::default());
-        Self { engine, waker, memory, job, question, last, stirred, backoff, batched, holding }
+        Self {
+            engine,
+            waker,
+            memory,
+            job,
+            question,
+            last,
+            stirred,
+            backoff,
+            batched,
+            holding,
+            saw_only_the_load: false,
+        }
     }
 
     pub fn activity(&self) -> Option<Activity> {
@@ -129,7 +126,7 @@ impl Worker {
         let previous = self.last.take();
         if previous.as_ref().is_some_and(|last| last.revision != assignment.revision) {
             self.memory.start_over();
-            self.backoff = Backoff::default();
+            (self.backoff, self.saw_only_the_load) = Default::default();
         }
         if assignment.desired.leaving.is_some() {
             self.holding = None;
@@ -163,7 +160,7 @@ impl Worker {
     pub async fn halt(&mut self) {
         self.cancel_job().await;
         self.memory.start_over();
-        self.last = None;
+        (self.last, self.saw_only_the_load) = Default::default();
     }
 
     pub(super) async fn cancel_job(&mut self) {
@@ -239,7 +236,10 @@ impl Worker {
         let _looking_then_creating = futures::future::OptionFuture::from(name_lock.as_ref().map(|it| it.lock())).await;
 
         let batched = self.batched.take().transpose();
-        let (access, observed) = (&assignment.access, Observed::new(&scope));
+        let (access, mut observed) = (&assignment.access, Observed::new(&scope));
+        if std::mem::take(&mut self.saw_only_the_load) {
+            observed.saw(Look::Owned, []);
+        }
         let mut pass = Pass { worker: self, desired, record, connection, access, host, observed };
         let result = match batched {
             Ok(images) => pass.run(&scope, images).await,
@@ -256,6 +256,7 @@ impl Worker {
         if detaching && !worth_retrying {
             return released();
         }
+        pass.worker.saw_only_the_load = rest.state == State::Loading && pass.observed.images.len() == 1;
         let outcome = pass.situation().outcome(rest.state);
         if outcome.standing.is_some() && desired.leaving.is_none() && desired.resource().is_some() {
             self.hold(outcome.id(), &desired.uid);
@@ -274,15 +275,5 @@ impl Worker {
         if self.holding.as_ref().map(|holding| holding.id.as_str()) != id {
             self.holding = id.map(|id| self.engine.holdings.hold(id, uid, self.waker.clone()));
         }
-    }
-}
-
-impl LastPass {
-    fn due(&self) -> Option<Timestamp> {
-        self.again.into_iter().chain(self.resync).min()
-    }
-
-    fn is_outdated(&self, assignment: &Assignment, record: &Record) -> bool {
-        self.revision != assignment.revision || self.scope != record.scope
     }
 }

@@ -46,6 +46,11 @@ pub(super) fn has_code(error: &kube::Error, code: u16) -> bool {
     matches!(error, kube::Error::Api(status) if status.code == code)
 }
 
+/// Someone else changed or deleted the object first, and the watch is about to say so.
+pub(super) fn lost_race(error: &kube::Error) -> bool {
+    has_code(error, 409) || has_code(error, 404)
+}
+
 pub(super) fn merge_params() -> PatchParams {
     PatchParams { field_manager: Some(APP.to_owned()), ..PatchParams::default() }
 }

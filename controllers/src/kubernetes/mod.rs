@@ -11,6 +11,7 @@ mod object;
 mod objects;
 mod orc_mode;
 mod publish;
+mod published_image;
 mod reconcile;
 mod secret_release;
 mod secrets;

@@ -12,13 +12,15 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tracing::Instrument;
 
-use super::cluster::has_code;
+use super::cluster::lost_race;
 use super::credentials::Credentials;
 use super::host::ObjectHost;
 use super::object::{Latest, Object};
 use super::{Context, finalizers, publish, status};
 use crate::image::{Census, Host, Notice, Trigger, Waker, Worker};
-use crate::plan::{Backoff, Desired, Failure, Kind, Leaving, Memory, Outcome, Owner, Report, State, refusal};
+use crate::plan::{
+    Activity, Backoff, Desired, Failure, Kind, Leaving, Memory, Outcome, Owner, Reason, Report, State, refusal,
+};
 
 /// How many of a namespace's objects are reconciled at once.
 const TURNS: usize = 16;
@@ -32,6 +34,8 @@ struct Reconciler {
     credentials: Credentials,
     turns: Arc<Semaphore>,
     census: Option<Census>,
+    /// The job's progress as last reported.
+    reported: Option<Activity>,
 }
 
 /// Whether to come back without being woken.
@@ -75,6 +79,7 @@ impl Reconciler {
             credentials: Credentials::default(),
             turns: context.turns.share(object.key.0.clone(), Semaphore::new(TURNS)),
             census: None,
+            reported: None,
             context,
             latest,
             waker,
@@ -83,6 +88,7 @@ impl Reconciler {
 
     async fn reconcile_logged(&mut self, triggers: BTreeSet<Trigger>) -> Next {
         self.worker.heed(&triggers);
+        self.reported.take_if(|_| triggers.contains(&Trigger::Progress));
         let object = self.latest.get();
         let (kind, namespace, name) = (object.kind.as_str(), object.key.0.as_str(), object.key.1.as_str());
         let trigger = triggers.iter().map(|trigger| trigger.as_str()).collect::<Vec<_>>().join(",");
@@ -93,12 +99,11 @@ impl Reconciler {
         }
         let span = tracing::error_span!("object", kind, namespace, name);
         self.reconcile(&object).instrument(span).await.unwrap_or_else(|error| {
-            // Someone else changed or deleted the object first, and the watch is about to say so.
-            if has_code(&error, 409) || has_code(&error, 404) {
+            if lost_race(&error) {
                 tracing::debug!(kind, namespace, name, %error, "A write lost a race");
             } else {
                 tracing::warn!(kind, namespace, name, %error, "A call to the API server failed");
-                self.context.controller.engine.metrics.error(crate::plan::Reason::Transient);
+                self.context.controller.engine.metrics.error(Reason::Transient);
             }
             Next::AfterBackoff
         })
@@ -170,7 +175,11 @@ impl Reconciler {
         }
         let previous = &self.latest.get().status;
         let mut report = Report::new(previous.clone(), object.generation, Timestamp::now());
-        report.describe(&outcome, self.worker.activity());
+        // Fresh numbers only on a tick, or each write's echo would bring new ones and another write.
+        let held =
+            |now: &Activity| self.reported.filter(|before| (before.stage, before.method) == (now.stage, now.method));
+        self.reported = self.worker.activity().map(|now| held(&now).unwrap_or(now));
+        report.describe(&outcome, self.reported);
         report.status.observed_retry = object.annotations.get(annotation::RETRY).map(str::to_owned);
         let published = match object.kind {
             Kind::OpenStackImage => publish::publish(context, object, &mut report).await,

@@ -16,8 +16,9 @@ pub async fn write(cluster: &Cluster, latest: &Latest, status: OpenStackImageSta
     }
     let mut applied = wanted.clone();
     // ORC's applies leave the id out, so under ORC's manager it would vanish on a return to ORC. It goes first,
-    // because CAPO reads it the moment that `Available` is true.
+    // because CAPO reads it the moment that `Available` is true. ORC would find a published Image's id again.
     if kind == Kind::Image
+        && !latest.get().is_published()
         && let Some(id) = applied.as_object_mut().and_then(|fields| fields.remove("id"))
     {
         set_id(cluster, latest, id.as_str()).await?;

@@ -4,6 +4,7 @@
 //! [`Step::Rest`]. Each step is one outside effect, so a crash between any two leaves a state that the planner reads.
 
 mod accept;
+mod attempt;
 mod backoff;
 mod content;
 mod desired;
@@ -33,11 +34,12 @@ use std::time::Duration;
 use jiff::Timestamp;
 use osimage_openstack::Image;
 
+pub use attempt::{Attempt, Blame, LoadError, Receipt};
 pub use backoff::{Backoff, after, poll_delay};
 pub use content::{Content, Method, Version};
 pub use desired::{Desired, Filter, Intent, Kind, Leaving, Owner, Record, Resource};
 pub use managed::DEACTIVATED;
-pub use memory::{Attempt, Blame, LoadError, Memory, Receipt};
+pub use memory::Memory;
 pub use observed::{Look, Observed, scope_name};
 pub use outcome::{Activity, Failure, Outcome, Reason, Rest, Stage, Standing, State};
 pub use phase::Phase;
