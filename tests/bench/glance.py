@@ -28,6 +28,12 @@ class Glance:
         """How many requests osimage has made, by Glance's access log."""
         return (self.lab / "glance.log").read_bytes().count(b'"osimage/')
 
+    def pin(self, cores: set[int]) -> None:
+        master = (self.lab / "glance.group").read_text().split()[0]
+        for worker in Path(f"/proc/{master}/task/{master}/children").read_text().split():
+            for thread in os.listdir(f"/proc/{worker}/task"):
+                os.sched_setaffinity(int(thread), cores)
+
     def create(self) -> str:
         return str(self.call("POST", "", {"name": "baseline", "disk_format": "raw", "container_format": "bare"})["id"])
 

@@ -1,5 +1,6 @@
 """How fast images load."""
 
+import os
 from functools import partial
 
 from controller import Controller, managed
@@ -11,11 +12,11 @@ from servers import Server
 FLOOR_TARGETS = {"raw": 1.15, "gz": 1.15, "xz": 1.4, "bz2": 1.1}
 
 
-def against_floor(rounds: int, method: str) -> None:
+def against_floor(rounds: int, method: str, targets: dict[str, float], label: str = "") -> None:
     server, glance, raw = Server(), Glance(), disk("raw")
     sha512 = digest(raw.path, "sha512")
     with Controller() as controller:
-        for codec, target in FLOOR_TARGETS.items():
+        for codec, target in targets.items():
             file = disk(codec)
             ours, curl, unpack = best(
                 rounds,
@@ -24,7 +25,7 @@ def against_floor(rounds: int, method: str) -> None:
                 partial(shell, f"{UNPACK[codec]} '{file.path}' >/dev/null"),
             )
             slower, name = max((curl, "Glance"), (unpack, UNPACK[codec]), key=lambda pair: pair[0].seconds)
-            at_most(f"{codec} by {method}", ours, Run(slower.seconds), target, f" ({name})")
+            at_most(f"{codec} by {method}{label}", ours, Run(slower.seconds), target, f" ({name})")
             # An import cannot begin until the last byte is unpacked.
             if curl.importing and unpack.seconds > curl.seconds - curl.importing:
                 in_turn = Run(unpack.seconds + curl.importing)
@@ -33,12 +34,24 @@ def against_floor(rounds: int, method: str) -> None:
 
 def upload(rounds: int) -> None:
     """Apply to Available by `file`, against the slower of Glance and the unpacker."""
-    against_floor(rounds, "file")
+    against_floor(rounds, "file", FLOOR_TARGETS)
+
+
+def apart(rounds: int) -> None:
+    """The same with Glance on a core of its own, as when it runs on another machine."""
+    cores, glance = os.sched_getaffinity(0), Glance()
+    glance.pin({min(cores)})
+    os.sched_setaffinity(0, cores - {min(cores)})  # Inherited by osimage and curl.
+    try:
+        against_floor(rounds, "file", {codec: FLOOR_TARGETS[codec] for codec in ("raw", "gz")}, ", cores apart")
+    finally:
+        glance.pin(cores)
+        os.sched_setaffinity(0, cores)
 
 
 def glance_direct(rounds: int) -> None:
     """The same by glance-direct, with curl staging and then importing."""
-    against_floor(rounds, "glance-direct")
+    against_floor(rounds, "glance-direct", FLOOR_TARGETS)
 
 
 def pipeline(rounds: int) -> None:
