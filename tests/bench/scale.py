@@ -1,6 +1,7 @@
 """How memory, calls and time grow with the size and number of images."""
 
 import hashlib
+import math
 import time
 from collections.abc import Callable
 
@@ -12,6 +13,8 @@ from servers import Server
 
 RESYNC_SECONDS = 90
 IDLE_SECONDS = 30
+# Several, since a heap can grow with each.
+RESYNCS = 3
 
 
 def memory(_rounds: int) -> None:
@@ -66,11 +69,12 @@ def thousand(_rounds: int) -> None:
             calls + writes == 0,
         )
 
-        calls = glance.calls()
-        controller.until(controller.watch(), 1000, lambda event: bool(event["type"] == "MODIFIED"))
-        calls, peak = glance.calls() - calls, peak_mib(controller.process.pid)
+        calls, events = glance.calls(), controller.watch()
+        for _ in range(RESYNCS):
+            controller.until(events, 1000, lambda event: bool(event["type"] == "MODIFIED"))
+        calls, peak = math.ceil((glance.calls() - calls) / RESYNCS), peak_mib(controller.process.pid)
         report("A resync of 1,000", f"{calls} Glance calls", "", "", "at most 30", 0 < calls <= 30)
-        report("1,000 available, start to resync", f"{peak:.0f} MiB at the peak", "", "", "at most 40", peak <= 40)
+        report(f"1,000 through {RESYNCS} resyncs", f"{peak:.0f} MiB at the peak", "", "", "at most 40", peak <= 40)
 
 
 def ten_thousand(_rounds: int) -> None:

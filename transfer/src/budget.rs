@@ -82,20 +82,6 @@ impl Drop for Lease {
     }
 }
 
-/// Makes freed dictionaries and blocks go back to the system.
-///
-/// Left alone, glibc learns to keep buffers of up to 32 MiB in each thread's arena. After a few dozen xz transfers
-/// the process then holds over twice the budget.
-#[allow(unsafe_code)]
-pub fn return_large_buffers_to_the_system() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: mallopt takes two integers and changes only the allocator's tuning, under the allocator's lock.
-    unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 2 << 20);
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use futures::FutureExt;

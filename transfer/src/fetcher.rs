@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 use url::Url;
 
-use crate::budget::{self, Budget};
+use crate::budget::Budget;
 use crate::content::{self, HEAD};
 use crate::error::check_size;
 use crate::http::{self, ContentRange, Download, Network, Reader, Session};
@@ -64,9 +64,9 @@ pub struct Fetcher {
 impl Fetcher {
     /// Reads the proxy variables and the system's roots, and installs ring as rustls's provider if there is none.
     ///
-    /// On glibc it also fixes the allocator's thresholds for the process, without which the budget would not hold.
+    /// It also calls [`tune_allocator`](crate::tune_allocator), without which the budget would not hold.
     pub fn new(settings: Settings) -> Result<Self, Error> {
-        budget::return_large_buffers_to_the_system();
+        crate::tune_allocator();
         Ok(Self {
             network: Arc::new(Network::new(&settings)?),
             budget: Budget::new(settings.memory_budget),

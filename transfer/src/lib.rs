@@ -4,6 +4,7 @@
 //! [`Body`] withholds its last chunk until the length, the decoder's end marker and the digest have all checked out,
 //! so a consumer that sees the stream end has the right bytes.
 
+mod allocator;
 mod body;
 mod budget;
 mod checksum;
@@ -19,6 +20,7 @@ mod source;
 mod text;
 mod unpack;
 
+pub use allocator::tune_allocator;
 pub use body::{Body, Progress, Summary, Transfer, Verdict};
 pub use checksum::find_checksum;
 pub use digest::{Algorithm, Digest};

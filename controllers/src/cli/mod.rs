@@ -46,6 +46,7 @@ const INTERRUPTED: u8 = 130;
 struct Interrupted;
 
 pub fn main() -> ExitCode {
+    osimage_transfer::tune_allocator();
     let command = Cli::parse().command;
     let result = match command {
         Command::Run(run) => block_on(run.run()),
