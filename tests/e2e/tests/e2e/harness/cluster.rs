@@ -79,7 +79,7 @@ impl Cluster {
 
     /// A controller for every namespace, which suits only a control plane that the test has to itself.
     pub fn controller(&self) -> Launch {
-        Launch::new(self.clone())
+        Launch::new(self)
     }
 
     async fn install_roles(&self) {

@@ -21,14 +21,13 @@ pub fn binary() -> PathBuf {
 /// How to start `osimage run`. It inherits no environment.
 #[derive(Clone)]
 pub struct Launch {
-    cluster: Cluster,
     defaults: Vec<(&'static str, String)>,
     flags: Vec<String>,
     env: Vec<(String, String)>,
 }
 
 impl Launch {
-    pub(crate) fn new(cluster: Cluster) -> Self {
+    pub(crate) fn new(cluster: &Cluster) -> Self {
         let defaults = [
             ("--kubeconfig", cluster.account_kubeconfig().to_str().unwrap()),
             ("--allow-source-cidr", "127.0.0.0/8"),
@@ -37,7 +36,7 @@ impl Launch {
             ("--log-format", "json"),
         ];
         let defaults = defaults.map(|(flag, value)| (flag, value.to_owned())).into();
-        Self { cluster, defaults, flags: Vec::new(), env: Vec::new() }
+        Self { defaults, flags: Vec::new(), env: Vec::new() }
     }
 
     pub fn watch(self, namespace: &Namespace) -> Self {
@@ -96,10 +95,6 @@ pub struct Controller {
 impl Controller {
     pub fn pid(&self) -> u32 {
         self.child.id()
-    }
-
-    pub fn cluster(&self) -> &Cluster {
-        &self.launch.cluster
     }
 
     /// Everything that it wrote, across restarts.
