@@ -9,6 +9,7 @@ PARTS = {
     part.__name__.replace("_", "-"): part
     for part in (
         speed.upload,
+        speed.large,
         speed.apart,
         speed.glance_direct,
         speed.pipeline,

@@ -1,6 +1,7 @@
 """The disk that the benchmark loads: half this machine's system files, half zeros."""
 
 import hashlib
+import itertools
 import os
 import subprocess
 from collections.abc import Iterator
@@ -36,7 +37,7 @@ def digest(path: Path, algorithm: str) -> str:
 
 
 def system_files() -> Iterator[bytes]:
-    for root in ("/usr/bin", "/usr/lib", "/usr/share"):
+    for root in itertools.cycle(("/usr/bin", "/usr/lib", "/usr/share")):
         for path in sorted(Path(root).rglob("*")):
             if path.is_file() and not path.is_symlink() and os.access(path, os.R_OK):
                 yield path.read_bytes()[: 2 * MIB]

@@ -6,18 +6,18 @@ from functools import partial
 from controller import Controller, managed
 from glance import Glance
 from measure import Run, at_least, at_most, best, shell
-from sample import MIB, UNPACK, digest, disk
+from sample import MIB, SIZE, UNPACK, digest, disk
 from servers import Server
 
 FLOOR_TARGETS = {"raw": 1.15, "gz": 1.15, "xz": 1.4, "bz2": 1.1}
 
 
-def against_floor(rounds: int, method: str, targets: dict[str, float], label: str = "") -> None:
-    server, glance, raw = Server(), Glance(), disk("raw")
+def against_floor(rounds: int, method: str, targets: dict[str, float], label: str = "", size: int = SIZE) -> None:
+    server, glance, raw = Server(), Glance(), disk("raw", size)
     sha512 = digest(raw.path, "sha512")
     with Controller() as controller:
         for codec, target in targets.items():
-            file = disk(codec)
+            file = disk(codec, size)
             ours, curl, unpack = best(
                 rounds,
                 partial(controller.load_and_delete, [managed(file, server.url(file), method)], sha512),
@@ -35,6 +35,11 @@ def against_floor(rounds: int, method: str, targets: dict[str, float], label: st
 def upload(rounds: int) -> None:
     """Apply to Available by `file`, against the slower of Glance and the unpacker."""
     against_floor(rounds, "file", FLOOR_TARGETS)
+
+
+def large(rounds: int) -> None:
+    """The same with a 1 GiB image, where the calls before and after the upload count for less."""
+    against_floor(rounds, "file", {codec: FLOOR_TARGETS[codec] for codec in ("raw", "gz", "xz")}, ", 1 GiB", 1024 * MIB)
 
 
 def apart(rounds: int) -> None:
@@ -71,7 +76,7 @@ def pipeline(rounds: int) -> None:
 
 def mirrors(rounds: int) -> None:
     """Slow mirrors: many images at once, and many connections for one."""
-    server, small, large = Server(), disk("raw", 2 * MIB), disk("raw", 96 * MIB)
+    server, small, big = Server(), disk("raw", 2 * MIB), disk("raw", 96 * MIB)
     with Controller() as controller:
         slow = managed(small, server.url(small, takes=4))
         load = partial(controller.load_and_delete, sha512=digest(small.path, "sha512"))
@@ -80,8 +85,8 @@ def mirrors(rounds: int) -> None:
         )
         at_least("16 images, 4 s each", together, in_turn, 5.5)
 
-        load = partial(controller.load_and_delete, sha512=digest(large.path, "sha512"))
-        specs = (managed(large, server.url(large, rate=8 * MIB, ranges=ranges)) for ranges in ("yes", "no"))
+        load = partial(controller.load_and_delete, sha512=digest(big.path, "sha512"))
+        specs = (managed(big, server.url(big, rate=8 * MIB, ranges=ranges)) for ranges in ("yes", "no"))
         ranged, single = best(rounds, *(partial(load, [spec]) for spec in specs))
         at_least("96 MiB at 8 MiB/s a connection", ranged, single, 3)
 
