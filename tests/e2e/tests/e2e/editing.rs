@@ -75,9 +75,10 @@ async fn a_resync_undoes_drift_and_replaces_a_deleted_image() {
         let id = image.ready().await;
         let drift = json!({"name": "x", "tags": ["x"], "visibility": "shared", "architecture": null, "theirs": "1"});
         test.glance.patch(&id, drift).await;
-        let repaired = test.glance.wait_for(&id, |stored| stored["name"] == image.name).await;
-        let fields = ["tags", "visibility", "architecture", "theirs"].map(|field| &repaired[field]);
-        assert_eq!(json!(fields), json!([["lts"], "private", "x86_64", "1"]));
+        // Glance saves the tags after the rest of a PATCH, so the name cannot vouch for them.
+        let repaired = json!([image.name, ["lts"], "private", "x86_64", "1"]);
+        let fields = ["name", "tags", "visibility", "architecture", "theirs"];
+        test.glance.wait_for(&id, |stored| json!(fields.map(|field| &stored[field])) == repaired).await;
 
         test.glance.delete(&id).await;
         test.assert_holds(&image.replaced(&id).await, &disk).await;

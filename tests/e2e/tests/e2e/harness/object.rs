@@ -126,7 +126,7 @@ impl Object {
     pub async fn reports(&self, reason: &str, part: &str) -> String {
         let reports = |object: &Value| {
             let progress = progress(object);
-            progress["reason"] == reason && text(&progress["message"]).contains(part)
+            progress["reason"] == reason && mentions(&text(&progress["message"]), part)
         };
         text(&progress(&self.wait(&format!("report {reason} with {part:?}"), reports).await)["message"])
     }
@@ -161,4 +161,12 @@ impl Object {
 fn progress(object: &Value) -> &Value {
     let progress = condition(object, "Progressing");
     if progress["observedGeneration"] == object["metadata"]["generation"] { progress } else { &Value::Null }
+}
+
+/// A status code counts only as a word of its own, since a port or an id can hold its digits.
+fn mentions(message: &str, part: &str) -> bool {
+    match part.parse::<u16>() {
+        Ok(_) => message.split(|character: char| !character.is_alphanumeric()).any(|word| word == part),
+        Err(_) => message.contains(part),
+    }
 }
