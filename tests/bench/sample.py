@@ -47,7 +47,7 @@ def disk(codec: str, size: int = SIZE) -> File:
     """Made once, and kept between runs."""
     path = folder() / f"{size}.{codec}"
     if not path.exists():
-        partial = path.with_suffix(".partial")
+        partial = path.with_suffix(f".{codec}.partial")
         with partial.open("wb") as output:
             if codec != "raw":
                 subprocess.run([*PACK[codec], "-c", disk("raw", size).path], stdout=output, check=True)
