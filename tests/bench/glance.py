@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import time
+import urllib.error
 import urllib.request
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,14 @@ class Glance:
     def create(self) -> str:
         return str(self.call("POST", "", {"name": "baseline", "disk_format": "raw", "container_format": "bare"})["id"])
 
+    def delete(self, image: str) -> None:
+        try:
+            self.call("DELETE", f"/{image}")
+        except urllib.error.HTTPError as error:
+            # Glance can answer 500 while an import is still tidying up. The lab goes when the benchmark ends.
+            if error.code != 500:
+                raise
+
     def run_import(self, image: str, method: dict[str, str]) -> None:
         self.call("POST", f"/{image}/import", {"method": method})
         deadline = time.monotonic() + 120
@@ -56,7 +65,7 @@ class Glance:
         options = " ".join(f"-H '{header}'" for header in [*headers, "Expect:"])
         seconds = shell(f"curl -fsS {options} -T '{path}' {self.images}/{image}/{target}").seconds
         importing = 0 if method == "file" else timed(lambda: self.run_import(image, {"name": method})).seconds
-        self.call("DELETE", f"/{image}")
+        self.delete(image)
         return Run(seconds + importing, importing=importing)
 
     def web_download(self, url: str) -> Run:
@@ -64,5 +73,5 @@ class Glance:
         began, image = time.monotonic(), self.create()
         self.run_import(image, {"name": "web-download", "uri": url})
         run = Run(time.monotonic() - began)
-        self.call("DELETE", f"/{image}")
+        self.delete(image)
         return run
