@@ -10,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Reader;
 use crate::budget::{Budget, Luxury};
-use crate::chunks::{MAX_CHUNK, Piece, Sender};
+use crate::chunks::{Chunker, MAX_CHUNK, Piece, Sender};
 use crate::error::check_size;
 use crate::{Error, MIB, Progress};
 
@@ -41,9 +41,12 @@ impl Download {
     }
 
     async fn forward_all(&mut self) -> Result<(), Error> {
-        let (mut meter, mut may_split) = (Meter::new(), true);
+        let (mut meter, mut may_split, chunker) = (Meter::new(), true, Chunker::new());
         while let Some(data) = meter.time(self.reader.next(MAX_CHUNK)).await? {
-            self.forward(data, &mut meter).await?;
+            // Queued slices would make the connection allocate a buffer for each read, which fragments the heap.
+            let chunk = chunker.copy(&data);
+            drop(data);
+            self.forward(chunk, &mut meter).await?;
             let elapsed = meter.started.elapsed();
             if may_split && elapsed >= TRIAL {
                 let left = self.reader.divisible_rest().map_or(0, |rest| rest.end - rest.start);
