@@ -118,7 +118,7 @@ impl Pipeline {
         std::io::copy(stream, &mut std::io::sink()).map(drop).map_err(from_io)
     }
 
-    /// Forwards the download's own buffers, copying only to join small ones.
+    /// Forwards the download's chunks, copying only to join small ones.
     fn pass_through(
         &self,
         input: &mut Input,
