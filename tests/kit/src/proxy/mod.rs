@@ -135,6 +135,15 @@ impl Proxy {
         self.matching(methods, path).len()
     }
 
+    /// Whether such a request still awaits the server's answer. One whose client has hung up does not.
+    pub fn is_forwarding(&self, methods: &str, path: &str) -> bool {
+        // Only the request's handler shares its entry with the log.
+        self.shared.log.lock().unwrap().iter().filter(|entry| Arc::strong_count(entry) > 1).any(|entry| {
+            let request = entry.lock().unwrap();
+            request.status.is_none() && request.matches(methods, path)
+        })
+    }
+
     pub fn clear_log(&self) {
         self.shared.log.lock().unwrap().clear();
     }

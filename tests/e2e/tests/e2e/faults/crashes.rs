@@ -64,7 +64,8 @@ impl Gauntlet {
             })
             .await;
             // An upload runs beside status writes, and may be under way.
-            until("the servers to answer", async || self.writes().iter().all(|write| write.status.is_some())).await;
+            let is_busy = |proxy: &Proxy| proxy.is_forwarding(WRITES, "/**");
+            until("the servers to answer", async || !is_busy(&self.glance) && !is_busy(&self.api.proxy)).await;
             if self.writes().iter().any(|write| !seen.contains(&outline(write))) {
                 self.controller.kill();
                 self.hold_next_writes().iter().for_each(RuleHandle::abandon);
