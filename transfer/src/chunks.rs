@@ -113,29 +113,15 @@ impl Chunker {
 
     /// The next chunk. Only the last is shorter than [`MIN_CHUNK`].
     pub fn next(&self, reader: &mut dyn Read) -> Result<Option<Bytes>, Error> {
-        let (mut buffer, mut filled) = (self.buffer(), 0);
+        let mut buffer = self.returned.try_recv().unwrap_or_else(|_| vec![0; MAX_CHUNK]);
+        let mut filled = 0;
         while filled < MIN_CHUNK {
             match reader.read(&mut buffer[filled..]).map_err(from_io)? {
                 0 => break,
                 count => filled += count,
             }
         }
-        Ok((filled > 0).then(|| self.lend(buffer, filled)))
-    }
-
-    /// One chunk with a copy of `data`, which must not exceed [`MAX_CHUNK`].
-    pub fn copy(&self, data: &[u8]) -> Bytes {
-        let mut buffer = self.buffer();
-        buffer[..data.len()].copy_from_slice(data);
-        self.lend(buffer, data.len())
-    }
-
-    fn buffer(&self) -> Vec<u8> {
-        self.returned.try_recv().unwrap_or_else(|_| vec![0; MAX_CHUNK])
-    }
-
-    fn lend(&self, buffer: Vec<u8>, filled: usize) -> Bytes {
-        Bytes::from_owner(Loan { buffer, home: self.home.clone() }).slice(..filled)
+        Ok((filled > 0).then(|| Bytes::from_owner(Loan { buffer, home: self.home.clone() }).slice(..filled)))
     }
 }
 

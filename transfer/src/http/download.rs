@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -44,8 +44,7 @@ impl Download {
         let (mut meter, mut may_split, chunker) = (Meter::new(), true, Chunker::new());
         while let Some(data) = meter.time(self.reader.next(MAX_CHUNK)).await? {
             // Queued slices would make the connection allocate a buffer for each read, which fragments the heap.
-            let chunk = chunker.copy(&data);
-            drop(data);
+            let chunk = chunker.next(&mut data.reader())?.unwrap_or_default();
             self.forward(chunk, &mut meter).await?;
             let elapsed = meter.started.elapsed();
             if may_split && elapsed >= TRIAL {
