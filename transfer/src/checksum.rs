@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::{Algorithm, Digest, Error, content, text};
+use crate::{Algorithm, Digest, Error, signature, text};
 
 struct Entry<'a> {
     /// `None` for a digest that stands alone.
@@ -26,7 +26,7 @@ pub fn find_checksum(file: &[u8], name: &str) -> Result<Digest, Error> {
     }
     let candidates = if has_names { named } else { nameless };
     let Some(best) = candidates.iter().max_by_key(|digest| digest.algorithm) else {
-        let problem = match content::page(text.as_bytes()) {
+        let problem = match signature::page(text.as_bytes()) {
             _ if has_names => format!("the checksum file has no entry for {name:?}"),
             Some(page) => format!("the server sent {page}, not a checksum file"),
             None => "the checksum file holds no md5, sha1, sha256 or sha512 digest".to_owned(),

@@ -1,10 +1,8 @@
 //! Checks on opening bytes. Glance would activate most of what is refused here.
 
+use crate::signature::{XML, describe, disk_format, is_tar, page, unsupported_packing};
 use crate::unpack::Codec;
 use crate::{Decompress, Error, Source};
-
-/// How many opening bytes the checks want.
-pub const HEAD: usize = 1024;
 
 /// Checks the start of the download and returns the codec to undo.
 pub fn check_download(head: &[u8], source: &Source) -> Result<Option<Codec>, Error> {
@@ -38,63 +36,35 @@ pub fn check_image(head: &[u8], source: &Source) -> Result<(), Error> {
     if !is_bare(source) {
         return Ok(());
     }
-    let declared = source.disk_format.as_str();
+    let (declared, found) = (source.disk_format.as_str(), disk_format(head));
+    // An `ami` may be qcow2, and a vhdx was declared `vhd` before Glance knew that format.
+    let is_misnamed = |found: &&str| declared == "raw" || *found == "qcow2" && !matches!(declared, "qcow2" | "ami");
     let problem = if let Some(codec) = Codec::detect(head) {
         format!("the image is still {codec}-compressed after unpacking; only one layer of compression is undone")
     } else if is_tar(head) && source.archive_member.is_none() {
         "the download is a tar archive; set archiveMember to the image inside it".to_owned()
-    } else if declared == "qcow2" && !is_qcow2(head) {
+    } else if declared == "qcow2" && found != Some("qcow2") {
         format!("diskFormat is qcow2 but the image is {}; correct diskFormat", describe(head))
-    } else if is_qcow2(head) && !matches!(declared, "qcow2" | "ami") {
-        format!("diskFormat is {declared} but the image is qcow2; set diskFormat: qcow2")
+    } else if let Some(found) = found.filter(is_misnamed) {
+        format!("diskFormat is {declared} but the image is {found}; set diskFormat: {found}")
     } else {
         return Ok(());
     };
     Err(Error::invalid(problem))
 }
 
-/// An OVF descriptor is XML, so not every container can refuse that.
-fn refuse_non_image(subject: &str, head: &[u8], refuse_xml: bool) -> Result<(), Error> {
+/// Other containers may be an archive, or XML as an OVF descriptor is, so only a `strict` check refuses those.
+fn refuse_non_image(subject: &str, head: &[u8], strict: bool) -> Result<(), Error> {
     let found = if head.is_empty() { Some("an empty body") } else { page(head) };
-    match found.filter(|found| refuse_xml || *found != XML) {
-        Some(found) => Err(Error::transient(format!("{subject} {found}, not an image; check the URL and credentials"))),
+    if let Some(found) = found.filter(|found| strict || *found != XML) {
+        return Err(Error::transient(format!("{subject} {found}, not an image; check the URL and credentials")));
+    }
+    match unsupported_packing(head).filter(|_| strict) {
+        Some(found) => Err(Error::invalid(format!(
+            "{subject} {found}, which osimage cannot unpack; use a file that is plain, gz, xz, bz2, zstd or tar"
+        ))),
         None => Ok(()),
     }
-}
-
-const XML: &str = "an XML document";
-
-/// Names the kind of web page that these bytes start, if any.
-pub fn page(head: &[u8]) -> Option<&'static str> {
-    const HTML_TAGS: [&str; 14] =
-        ["!doctype", "!--", "html", "head", "body", "meta", "title", "script", "style", "div", "h1", "p>", "br", "a "];
-    let text = crate::text::decode(&head[..head.len().min(HEAD)]).to_ascii_lowercase();
-    let markup = text.trim_start().strip_prefix('<')?;
-    if HTML_TAGS.iter().any(|tag| markup.starts_with(tag)) || markup.contains("<html") {
-        Some("an HTML page")
-    } else {
-        (markup.starts_with("?xml") || markup.starts_with("error>")).then_some(XML)
-    }
-}
-
-pub fn describe(head: &[u8]) -> &'static str {
-    match head {
-        _ if is_qcow2(head) => "qcow2",
-        _ if is_tar(head) => "a tar archive",
-        [b'K', b'D', b'M', b'V', ..] => "vmdk",
-        [b'P', b'K', 3, 4, ..] => "a zip archive",
-        _ if head.starts_with(b"vhdxfile") => "vhdx",
-        _ if head.starts_with(b"conectix") => "vhd",
-        _ => "raw or unknown data",
-    }
-}
-
-pub fn is_tar(head: &[u8]) -> bool {
-    head.get(257..262) == Some(b"ustar")
-}
-
-fn is_qcow2(head: &[u8]) -> bool {
-    head.starts_with(b"QFI\xfb")
 }
 
 fn is_bare(source: &Source) -> bool {

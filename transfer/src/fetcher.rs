@@ -9,12 +9,12 @@ use tracing::Instrument;
 use url::Url;
 
 use crate::budget::Budget;
-use crate::content::{self, HEAD};
 use crate::error::check_size;
 use crate::http::{self, ContentRange, Download, Network, Reader, Session};
 use crate::pipeline::{Opened, Pipeline};
+use crate::signature::HEAD;
 use crate::unpack::Memory;
-use crate::{Access, AddressPolicy, Digest, Error, MIB, Progress, Source, Transfer, chunks, find_checksum};
+use crate::{Access, AddressPolicy, Digest, Error, MIB, Progress, Source, Transfer, chunks, content, find_checksum};
 
 const MAX_CHECKSUM_FILE: usize = 4 << 20;
 

@@ -16,6 +16,7 @@ mod fetcher;
 mod http;
 mod pipeline;
 mod policy;
+mod signature;
 mod source;
 mod text;
 mod unpack;

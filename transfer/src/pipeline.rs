@@ -7,11 +7,11 @@ use tokio::sync::oneshot;
 
 use crate::body::Last;
 use crate::chunks::{self, Chunker, Input, MAX_CHUNK, MIN_CHUNK, Piece, Receiver, Sender};
-use crate::content::{self, HEAD};
 use crate::digest::Hasher;
 use crate::error::{check_size, from_io};
+use crate::signature::HEAD;
 use crate::unpack::{self, Decoder, Memory};
-use crate::{Algorithm, Digest, Error, ErrorKind, Source, Summary};
+use crate::{Algorithm, Digest, Error, ErrorKind, Source, Summary, content};
 
 /// Runs a stage and passes on how it ended.
 pub fn spawn_stage<T: Send + 'static>(

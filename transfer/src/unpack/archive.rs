@@ -8,7 +8,7 @@ use tar::{Archive, Entry, EntryType};
 use super::read_head;
 use super::sparse::{Exact, Expanded};
 use crate::error::from_io;
-use crate::{Error, MIB, content};
+use crate::{Error, MIB, signature};
 
 /// For the long names, attributes and sparse map of one member, which are held in memory.
 pub const MAX_HEADER: u64 = MIB;
@@ -27,7 +27,7 @@ pub fn with_member(
     let (mut entries, mut files, mut listed) = (0u64, 0, Vec::new());
     for entry in archive.entries_with_seek().map_err(from_io)? {
         let mut entry = match entry.map_err(from_io) {
-            Err(error) if error.is_damaged() && entries == 0 && !content::is_tar(&head) => break,
+            Err(error) if error.is_damaged() && entries == 0 && !signature::is_tar(&head) => break,
             entry => entry?,
         };
         entries += 1;
@@ -48,7 +48,7 @@ pub fn with_member(
     if entries == 0 {
         return Err(Error::invalid(format!(
             "archiveMember is set but the download is {}, not a tar archive; remove archiveMember",
-            content::describe(&head)
+            signature::describe(&head)
         )));
     }
     // The tar crate takes a stream that stops between members for a whole archive.

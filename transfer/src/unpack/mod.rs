@@ -13,8 +13,8 @@ pub use codec::Codec;
 pub use decoder::{Decoder, Memory};
 
 use crate::Error;
-use crate::content::HEAD;
 use crate::error::from_io;
+use crate::signature::HEAD;
 
 /// Takes the bytes that the content checks look at.
 pub fn read_head(reader: &mut dyn Read) -> Result<Vec<u8>, Error> {

@@ -6,6 +6,22 @@ use osimage_transfer::Decompress;
 
 use crate::support::*;
 
+const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a2146\nsize 12345\n";
+const PACKINGS: [(&[u8], &str); 4] = [
+    (b"PK\x03\x04", "a zip archive"),
+    (b"7z\xbc\xaf\x27\x1c", "a 7z archive"),
+    (b"Rar!\x1a\x07\x01\x00", "a RAR archive"),
+    (b"\x04\x22\x4d\x18", "an lz4 stream"),
+];
+const DISK_FORMATS: [(usize, &[u8], &str); 4] =
+    [(0, b"KDMV", "vmdk"), (0, b"vhdxfile", "vhdx"), (0, b"conectix", "vhd"), (64, b"\x7f\x10\xda\xbe", "vdi")];
+
+fn disk_with(offset: usize, magic: &[u8]) -> Vec<u8> {
+    let mut disk = samples::raw(9, 8 * KIB);
+    disk[offset..][..magic.len()].copy_from_slice(magic);
+    disk
+}
+
 #[tokio::test]
 async fn each_algorithm_passes_the_right_bytes_and_withholds_the_end_of_wrong_ones() {
     let (origin, image) = (Origin::start().await, samples::raw(1, 700 * KIB));
@@ -47,6 +63,8 @@ async fn open_and_probe_refuse_the_same_contradictions() {
         (b"\xef\xbb\xbf\r\n <HTML lang=en>".to_vec(), "qcow2", gz, Transient, "an HTML page".into()),
         (utf16, "raw", None, Transient, "an HTML page".into()),
         (b"<?xml version='1.0'?><Error/>".to_vec(), "raw", None, Transient, "an XML document".into()),
+        (b"{\n  \"errors\": [\"s3cret\"]}".to_vec(), "raw", None, Transient, "a JSON document".into()),
+        (LFS_POINTER.to_vec(), "qcow2", None, Transient, "a Git LFS pointer".into()),
         (vec![], "raw", None, Transient, "an empty body".into()),
         (samples::gz(b""), "raw", gz, Transient, "unpacks to an empty body".into()),
         (disk.clone(), "qcow2", None, Invalid, "diskFormat is qcow2 but the image is raw".into()),
@@ -58,6 +76,14 @@ async fn open_and_probe_refuse_the_same_contradictions() {
         (samples::tar(&[("disk", &disk)]), "raw", None, Invalid, "set archiveMember".into()),
     ];
     cases.extend(CODECS.map(|(c, _)| (samples::pack(c, &disk), "raw", None, Invalid, format!("set decompress: {c}"))));
+    for (magic, name) in PACKINGS {
+        let (file, words) = (disk_with(0, magic), format!("{name}, which osimage cannot unpack"));
+        cases.push((samples::gz(&file), "raw", gz, Invalid, format!("unpacks to {words}")));
+        cases.extend([None, gz, auto].map(|decompress| (file.clone(), "raw", decompress, Invalid, words.clone())));
+    }
+    for (offset, magic, name) in DISK_FORMATS {
+        cases.push((disk_with(offset, magic), "raw", None, Invalid, format!("the image is {name}; set diskFormat")));
+    }
     for (file, format, decompress, kind, words) in cases {
         let source = Source { disk_format: format.into(), decompress, ..raw(origin.put("a", file)) };
         assert_error(fetcher().open(&source, Arc::default()).await, kind, &[&words]);
@@ -66,9 +92,20 @@ async fn open_and_probe_refuse_the_same_contradictions() {
 }
 
 #[tokio::test]
-async fn other_containers_are_not_inspected() {
+async fn a_disk_that_fits_its_format_loads() {
     let origin = Origin::start().await;
-    for (container, file) in [("compressed", samples::gz(b"disk")), ("ovf", b"<?xml?><Envelope/>".to_vec())] {
+    let lookalikes: [(_, &[u8], _); 3] = [(0, b"{\"", "raw"), (0, b"vhdxfile", "vhd"), (0, b"QFI\xfb", "ami")];
+    for (offset, magic, format) in DISK_FORMATS.into_iter().chain(lookalikes) {
+        let file = disk_with(offset, magic);
+        assert_loads(&Source { disk_format: format.into(), ..raw(origin.put("a", &file)) }, &file).await;
+    }
+}
+
+#[tokio::test]
+async fn other_containers_are_not_inspected() {
+    let (origin, zip) = (Origin::start().await, disk_with(0, PACKINGS[0].0));
+    let cases = [("compressed", samples::gz(b"disk")), ("compressed", zip), ("ovf", b"<?xml?><Envelope/>".to_vec())];
+    for (container, file) in cases {
         let source = raw(origin.put("a", &file));
         assert_loads(&Source { disk_format: "qcow2".into(), container_format: container.into(), ..source }, &file)
             .await;
