@@ -4,7 +4,7 @@ use futures::future::join_all;
 use osimage_api::names::{annotation, label};
 use serde_json::{Value, json};
 
-use crate::harness::{Fixture, Kind, Namespace, Object, is_true};
+use crate::harness::{Cluster, Fixture, Kind, Namespace, Object, is_true};
 
 /// What a move or a backup carries.
 async fn exported(object: &Object) -> Value {
@@ -26,7 +26,7 @@ async fn load(test: &Fixture, namespace: &Namespace, kind: Kind, stem: &str) -> 
 #[tokio::test]
 async fn a_moved_object_takes_its_image_along() {
     let (test, _plane) = &Fixture::with_control_plane().await;
-    let source = &crate::harness::Cluster::connect(&test.lab.kubeconfig()).await.namespace_named(&test.name).await;
+    let source = &Cluster::connect(&test.lab.kubeconfig()).await.namespace_named(&test.name).await;
     source.put_clouds("cloud", &test.project.clouds()).await;
     let _old_controller = source.run(&[]).await;
 

@@ -4,7 +4,7 @@ use futures::future::join_all;
 use osimage_api::names::{ORC_FINALIZER, orc_manager};
 use serde_json::{Value, json};
 
-use crate::harness::{Fixture, Kind, Manifest, Object, SECRET, finalizers, verdict};
+use crate::harness::{Fixture, Kind, Manifest, Object, SECRET, condition, finalizers, verdict};
 
 /// What ORC applies to an object: `fields` and the object's identity.
 async fn orcs_patch(object: &Object, fields: Value) -> Value {
@@ -24,7 +24,7 @@ async fn orc_applies_status(image: &Object, manager: &str, status: Value) -> Val
     image.apply_status_as(manager, &orcs_patch(image, json!({"status": status})).await).await
 }
 
-fn condition(kind: &str, holds: bool, reason: &str) -> Value {
+fn orc_condition(kind: &str, holds: bool, reason: &str) -> Value {
     json!({
         "type": kind, "status": if holds { "True" } else { "False" }, "reason": reason, "message": "from ORC",
         "observedGeneration": 1, "lastTransitionTime": "2025-01-01T00:00:00Z",
@@ -38,10 +38,10 @@ async fn left_by_orc(test: &Fixture, manifest: Manifest, id: &str, done: bool) -
     orc_sets_finalizer(&test.secret(SECRET), orc_manager::SECRET_FINALIZER, true).await;
     image.patch_status(json!({"id": id})).await;
     let reason = if done { "Success" } else { "Progressing" };
-    let downloading = json!({"downloadAttempts": 1, "conditions": [condition("Downloading", !done, reason)]});
+    let downloading = json!({"downloadAttempts": 1, "conditions": [orc_condition("Downloading", !done, reason)]});
     orc_applies_status(&image, orc_manager::DOWNLOADING_STATUS, downloading).await;
     let status = json!({
-        "conditions": [condition("Available", done, reason), condition("Progressing", !done, reason)],
+        "conditions": [orc_condition("Available", done, reason), orc_condition("Progressing", !done, reason)],
         "resource": {"name": image.name, "status": if done { "active" } else { "saving" }, "tags": ["stale"]},
     });
     orc_applies_status(&image, orc_manager::STATUS, status).await;
@@ -75,7 +75,7 @@ async fn what_orc_left_keeps_its_id_and_can_be_deleted() {
     let _controller = test.run(&[]).await;
     join_all(left.iter().map(|(image, id, disk)| taken_over(test, image, id, disk))).await;
     assert_eq!(["available", "created", "unreported"].map(|name| test.origin.requests(name).len()), [0, 1, 0]);
-    let since = crate::harness::condition(&left[0].0.get().await, "Available")["lastTransitionTime"].clone();
+    let since = condition(&left[0].0.get().await, "Available")["lastTransitionTime"].clone();
     assert_eq!(since, "2025-01-01T00:00:00Z", "an available image stays so throughout");
 
     join_all(left.iter().map(|(image, ..)| image.remove())).await;

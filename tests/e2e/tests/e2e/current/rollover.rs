@@ -2,7 +2,7 @@ use osimage_testkit::{origin::Fault, samples};
 use serde_json::json;
 
 use super::{assert_serves, checksum_line, disk, history_of, named, pinned, roll_through};
-use crate::harness::{DISK_SIZE, Fixture, Kind, condition, is_true};
+use crate::harness::{DISK_SIZE, Fixture, Kind, SECRET, condition, is_true};
 
 #[tokio::test]
 async fn the_old_image_serves_until_the_new_one_is_checked() {
@@ -86,7 +86,7 @@ async fn an_edit_during_a_rollover_abandons_it() {
 #[tokio::test]
 async fn an_edit_that_keeps_the_bytes_loads_nothing() {
     let test = Fixture::new().await;
-    let proxy = test.proxy(crate::harness::SECRET).await;
+    let proxy = test.proxy(SECRET).await;
     let _controller = test.run(&[]).await;
     let manifest = pinned(&test, "disk", 1);
     let id = test.apply(manifest.clone()).await.ready().await;

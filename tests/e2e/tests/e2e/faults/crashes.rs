@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use crate::harness::{condition, is_true, text, until};
 use osimage_testkit::{
     proxy::{Fault, Proxy, Request, Rule, RuleHandle},
     samples::digest,
@@ -10,7 +9,9 @@ use osimage_testkit::{
 use serde_json::{Value, json};
 
 use super::{MIDWAY, assert_loads, ids, image_in, moved_to};
-use crate::harness::{ApiProxy, Controller, Fixture, Kind::*, Manifest, Object, SECRET};
+use crate::harness::{
+    ApiProxy, Controller, Fixture, Kind::*, Manifest, Object, SECRET, condition, is_true, text, until,
+};
 
 const WRITES: &str = "POST|PUT|PATCH|DELETE";
 

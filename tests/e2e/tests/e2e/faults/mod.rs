@@ -14,7 +14,7 @@ mod tenants;
 
 use serde_json::{Value, json};
 
-use crate::harness::{DISK_SIZE, Fixture, Object, text};
+use crate::harness::{DISK_SIZE, Fixture, Object, eventually, text};
 
 const TRANSIENT: &str = "TransientError";
 const INVALID: &str = "InvalidConfiguration";
@@ -32,7 +32,7 @@ async fn assert_loads(test: &Fixture, object: &Object, data: &[u8]) -> Value {
 
 /// Waits until the object's image has this status in Glance, and returns its id.
 async fn image_in(test: &Fixture, name: &str, status: &str) -> String {
-    crate::harness::eventually(&format!("an image of {name} to be {status}"), async || {
+    eventually(&format!("an image of {name} to be {status}"), async || {
         let images = test.images_of(name).await;
         let found = images.iter().find(|image| image["status"] == status);
         found.map(|image| text(&image["id"])).ok_or_else(|| format!("{:#}", json!(images)))

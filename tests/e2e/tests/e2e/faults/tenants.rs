@@ -7,7 +7,7 @@ use osimage_testkit::{
 use serde_json::{Value, json};
 
 use super::{INVALID, MIDWAY, TRANSIENT, assert_loads};
-use crate::harness::{Fixture, Kind::*, Object, SECRET, until};
+use crate::harness::{Fixture, Kind::*, Object, SECRET, is_true, until};
 
 async fn warnings(test: &Fixture, name: &str) -> usize {
     test.events(name).await.iter().filter(|event| event["type"] == "Warning").count()
@@ -130,7 +130,7 @@ async fn a_repeated_error_is_not_a_new_status() {
     let mut first = Vec::new();
     for (object, part) in [(&source, "404"), (&cloud, "401")] {
         object.reports(TRANSIENT, part).await;
-        first.push(object.wait("be published", |it| crate::harness::is_true(it, "Published")).await);
+        first.push(object.wait("be published", |it| is_true(it, "Published")).await);
     }
 
     let tries = || [test.origin.requests("missing").len(), keystone.requests().len()];

@@ -11,7 +11,7 @@ use osimage_testkit::lab::Clouds;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use crate::harness::{Kind, Launch, Object, text, until};
+use crate::harness::{Controller, Kind, Launch, Object, text, until};
 
 /// Holds the controller's service account, and is the only place where it may keep a Lease.
 pub const INSTALL_NAMESPACE: &str = "osimage-e2e";
@@ -170,7 +170,7 @@ impl Namespace {
     }
 
     /// Starts [`Namespace::controller`] with extra flags.
-    pub async fn run(&self, flags: &[&str]) -> crate::harness::Controller {
+    pub async fn run(&self, flags: &[&str]) -> Controller {
         self.controller().flags(flags).start().await
     }
 
