@@ -45,6 +45,7 @@ struct Run {
     progress: Arc<Progress>,
     waker: Waker,
     receipt: Option<Receipt>,
+    left_in_doubt: bool,
 }
 
 impl Job {
@@ -65,6 +66,7 @@ impl Job {
             progress: progress.clone(),
             waker: waker.clone(),
             receipt: None,
+            left_in_doubt: false,
         };
         let task = Task::spawn(waker.clone(), async move {
             slot.granted().await;
@@ -95,7 +97,7 @@ impl Run {
         }
         meter.outcome = if result.is_ok() { "success" } else { "failure" };
         let (moved, took) = (self.progress.downloaded().max(self.progress.sent()), meter.started.elapsed());
-        Attempt { receipt: self.receipt, error: result.err(), moved, took }
+        Attempt { receipt: self.receipt, error: result.err(), left_in_doubt: self.left_in_doubt, moved, took }
     }
 
     async fn deliver(&mut self) -> Result<(), LoadError> {
@@ -152,7 +154,10 @@ impl Run {
             Some(size) if needs_length => Length::Exact(size),
             size_hint => Length::Chunked { size_hint },
         };
+        // Set first, because this future may be dropped during the upload.
+        self.left_in_doubt = true;
         let uploaded = cloud.upload(&self.load.id, target, length, transfer.body).await;
+        self.left_in_doubt = uploaded.as_ref().is_err_and(|error| !is_clean_refusal(error));
         match transfer.verdict.wait().await {
             Some(Ok(summary)) => self.keep_receipt(validator, Some(summary)),
             Some(Err(error)) => return Err(self.source_error(error, validator)),
@@ -226,6 +231,11 @@ impl Run {
         *lock(&self.stage) = stage;
         self.waker.wake(Trigger::Progress);
     }
+}
+
+/// A 5xx may be a proxy's, and a 409 means that the image holds something of another upload.
+fn is_clean_refusal(error: &osimage_openstack::Error) -> bool {
+    matches!(error.status(), Some(400..=499)) && error.kind() != CloudError::Conflict
 }
 
 fn cloud_error(error: osimage_openstack::Error) -> LoadError {

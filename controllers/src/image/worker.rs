@@ -164,7 +164,7 @@ impl Worker {
     }
 
     pub(super) async fn cancel_job(&mut self) {
-        self.memory.load = None;
+        self.memory.load_cancelled();
         if let Some(job) = self.job.take() {
             job.task.cancel().await;
         }

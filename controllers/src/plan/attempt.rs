@@ -22,6 +22,8 @@ pub struct Receipt {
 pub struct Attempt {
     pub receipt: Option<Receipt>,
     pub error: Option<LoadError>,
+    /// Glance may still be at work on the upload, or have kept part of it.
+    pub left_in_doubt: bool,
     pub moved: u64,
     pub took: Duration,
 }

@@ -22,6 +22,9 @@ impl Inventory<'_> {
                 Phase::Loaded => self.accept(held, wanted)?,
                 Phase::Receiving | Phase::Importing => return self.await_glance(held, setback),
                 Phase::Spoiled => self.dispose(held, Removal::Unfinished)?,
+                Phase::Empty if self.at.memory.in_doubt.as_deref() == Some(held.id()) => {
+                    self.dispose(held, Removal::Unfinished)?;
+                }
                 Phase::Empty | Phase::Staged => {}
             }
         }

@@ -25,6 +25,8 @@ pub struct Memory {
     pub receipt: Option<Receipt>,
     /// The image last created or loaded, which a list may not show yet.
     pub last_id: Option<String>,
+    /// The image whose upload broke off. Glance undoes that upload whenever it gets to it, and any later one with it.
+    pub in_doubt: Option<String>,
     pub source: Following,
     /// Images that the cloud would not delete, and when to ask again.
     pub undeletable: BTreeMap<String, (Backoff, Timestamp)>,
@@ -195,8 +197,15 @@ impl Memory {
         }
     }
 
+    pub fn load_cancelled(&mut self) {
+        if let Some(load) = self.load.take() {
+            self.in_doubt = Some(load.id);
+        }
+    }
+
     pub fn load_ended(&mut self, attempt: Attempt, now: Timestamp) {
         let Some(load) = self.load.take() else { return };
+        self.in_doubt = attempt.left_in_doubt.then(|| load.id.clone());
         self.receipt = attempt.receipt;
         let Some(LoadError { mut failure, blame }) = attempt.error else { return };
         if self.load_outdated {

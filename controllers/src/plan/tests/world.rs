@@ -60,6 +60,8 @@ pub struct Wish {
 pub struct World {
     pub images: BTreeMap<String, Image>,
     taken: BTreeSet<String>,
+    /// The images whose upload this process broke off, and which Glance may yet reset.
+    cut_off: BTreeSet<String>,
     pub now: Timestamp,
     pub owner: Owner,
     pub came_from: Option<String>,
@@ -109,6 +111,7 @@ impl World {
         Self {
             images: BTreeMap::new(),
             taken: BTreeSet::new(),
+            cut_off: BTreeSet::new(),
             now: Timestamp::UNIX_EPOCH + Duration::from_secs(1 << 30),
             owner: Owner { cluster: "here".into(), kind, namespace: "team".into(), name: "object".into() },
             came_from: None,
@@ -150,6 +153,7 @@ impl World {
         if let Some(load) = self.memory.load.clone() {
             self.drop_connection(&load);
         }
+        self.cut_off.clear();
         (self.memory, self.pass) = (Memory::seeded(self.generation as u64), None);
     }
 
@@ -240,7 +244,8 @@ impl World {
             }
         };
         let error = blame.map(|blame| LoadError { failure: Failure::transient("injected"), blame });
-        self.memory.load_ended(Attempt { receipt, error, ..Attempt::default() }, self.now);
+        let left_in_doubt = self.cut_off.contains(&load.id);
+        self.memory.load_ended(Attempt { receipt, error, left_in_doubt, ..Attempt::default() }, self.now);
     }
 
     /// Runs without faults until the object is at peace, and panics if it never is.
@@ -299,6 +304,7 @@ impl World {
             Step::StartLoad(load) => {
                 let image = self.images.get_mut(&load.id).unwrap();
                 assert_eq!(Phase::of(image), if load.staged { Phase::Staged } else { Phase::Empty });
+                assert!(!self.cut_off.contains(&load.id), "the end of an earlier upload could undo this one");
                 image.updated_at = self.now;
                 image.status = match load.method {
                     Method::File => ImageStatus::Saving,
@@ -311,8 +317,8 @@ impl World {
                 };
             }
             Step::CancelLoad => {
-                let load = self.memory.load.take().unwrap();
-                self.drop_connection(&load);
+                self.drop_connection(&self.memory.load.clone().unwrap());
+                self.memory.load_cancelled();
             }
             _ => {}
         }
@@ -354,7 +360,10 @@ impl World {
         let version = self.version_in(load);
         match self.images.get_mut(&load.id) {
             Some(image) if load.method == Method::WebDownload => activate(image, version, SIZE),
-            Some(image) if !load.staged => image.status = ImageStatus::Queued,
+            Some(image) if !load.staged => {
+                image.status = ImageStatus::Queued;
+                self.cut_off.insert(load.id.clone());
+            }
             _ => {}
         }
     }

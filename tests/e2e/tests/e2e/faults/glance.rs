@@ -97,6 +97,37 @@ async fn images_stranded_by_a_killed_glance_are_replaced() {
 }
 
 #[tokio::test]
+async fn an_upload_that_broke_off_is_not_repeated_into_the_same_image() {
+    let test = Fixture::new().await;
+    let glance = test.proxy(SECRET).await;
+    let _controller = test.run(&[]).await;
+    let (url, disk) = test.serve("good");
+    let stale = test.serve("stale").0;
+    for (method, _) in STREAMED {
+        glance.clear_log();
+        let manifest = Ours.load(method, &stale).hash("sha256", &disk).download(json!({"mirrors": [url]}));
+        let object = test.apply(manifest.method(method)).await;
+        object.ready().await;
+        // The abort may come before Glance has heard of the upload, so the creates are what is counted.
+        assert_eq!(glance.count("POST", "/v2/images"), 2, "{method}");
+        assert_loads(&test, &object, &disk).await;
+    }
+}
+
+#[tokio::test]
+async fn a_queued_image_with_data_left_on_staging_is_replaced() {
+    let test = Fixture::new().await;
+    let _controller = test.run(&[]).await;
+    let (url, disk) = test.serve("disk");
+    let gate = test.origin.hold("disk", 0);
+    let object = test.apply(Ours.load("disk", url).method("glance-direct")).await;
+    let stuck = image_in(&test, "disk", "queued").await;
+    std::fs::write(test.lab.dir().join("glance/staging").join(&stuck), "left over").unwrap();
+    gate.release();
+    assert_ne!(assert_loads(&test, &object, &disk).await["id"], stuck);
+}
+
+#[tokio::test]
 async fn a_cloud_with_revoked_tokens_a_size_cap_and_a_quota() {
     let test = Fixture::new().await;
     let limits = [format!("size-cap={}", 2 * DISK_SIZE), format!("quota={}", 7 * DISK_SIZE / 2)];
