@@ -30,8 +30,6 @@ connection = mysql+pymysql://root@/keystone?unix_socket=$MYSQL_SOCKET
 backend = dogpile.cache.memory_pickle
 [identity]
 password_hash_rounds = 4
-[token]
-expiration = ${TOKEN_SECONDS:-3600}
 [fernet_tokens]
 key_repository = $home/fernet
 [fernet_receipts]

@@ -1,16 +1,19 @@
 # shellcheck shell=bash
 # A Kubernetes control plane in $DIR, without nodes.
 
+# Trades memory for processor time, which is what the tests wait on.
+GO_GC=GOGC=400
+
 # start_apiserver PORT ETCD_PORT ETCD_PEER_PORT
 start_apiserver() {
   local server=https://127.0.0.1:$1 etcd=http://127.0.0.1:$2 token
   token=$(openssl rand -hex 16)
   openssl genrsa -out "$DIR/sa.key" 2048 2>/dev/null
   echo "$token,admin,1,system:masters" >"$DIR/tokens.csv"
-  define etcd "$K8S/etcd" --data-dir "$DIR/etcd" --unsafe-no-fsync --listen-client-urls "$etcd" \
+  define etcd "$GO_GC" "$K8S/etcd" --data-dir "$DIR/etcd" --unsafe-no-fsync --listen-client-urls "$etcd" \
     --advertise-client-urls "$etcd" --listen-peer-urls "http://127.0.0.1:$3"
   ready_at etcd "$etcd/health"
-  define apiserver "$K8S/kube-apiserver" --etcd-servers "$etcd" --cert-dir "$DIR/pki" \
+  define apiserver "$GO_GC" "$K8S/kube-apiserver" --etcd-servers "$etcd" --cert-dir "$DIR/pki" \
     --bind-address 127.0.0.1 --advertise-address 127.0.0.1 --endpoint-reconciler-type none \
     --secure-port "$1" --token-auth-file "$DIR/tokens.csv" --authorization-mode RBAC \
     --service-account-issuer https://lab.invalid --service-account-key-file "$DIR/sa.key" \

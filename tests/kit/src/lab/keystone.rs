@@ -1,5 +1,6 @@
 use http::Method;
 use serde_json::{Value, json};
+use tokio::sync::OnceCell;
 
 use super::{Clouds, Glance, Lab, REGION, json_of, succeed, text};
 
@@ -55,14 +56,18 @@ fn unique(prefix: &str) -> String {
 impl Lab {
     /// A new, empty project.
     pub async fn project(&self) -> Project {
+        static MEMBER_AND_ENDPOINTS: OnceCell<(Vec<String>, Vec<String>)> = OnceCell::const_new();
         let admin = self.admin().await;
+        let region = format!("region_id={REGION}");
+        let look_up = async || (admin.ids("roles", "name=member").await, admin.ids("endpoints", &region).await);
+        let (roles, endpoints) = MEMBER_AND_ENDPOINTS.get_or_init(look_up).await;
         let (name, password) = (unique("test"), unique("password"));
         let id = admin.create("project", json!({"name": name, "domain_id": "default"})).await;
         let user_id = admin.create("user", json!({"name": name, "password": password, "domain_id": "default"})).await;
-        let member = &admin.ids("roles", "name=member").await[0];
+        let member = &roles[0];
         succeed(admin.request(Method::PUT, &format!("/projects/{id}/users/{user_id}/roles/{member}"))).await;
-        for endpoint in admin.ids("endpoints", &format!("region_id={REGION}")).await {
-            admin.show_endpoint(&id, &endpoint).await;
+        for endpoint in endpoints {
+            admin.show_endpoint(&id, endpoint).await;
         }
         Project { lab: self.clone(), id, name, user_id, password }
     }
@@ -76,8 +81,11 @@ impl Lab {
         succeed(self.admin().await.request(Method::DELETE, "/auth/tokens").header("x-subject-token", token)).await;
     }
 
+    /// One login serves all the tests of a process.
     async fn admin(&self) -> Keystone<'_> {
-        self.log_in("admin", "secret").await
+        static TOKEN: OnceCell<String> = OnceCell::const_new();
+        let token = TOKEN.get_or_init(async || self.log_in("admin", "secret").await.token).await;
+        Keystone { lab: self, token: token.clone() }
     }
 
     async fn log_in(&self, name: &str, password: &str) -> Keystone<'_> {

@@ -1,4 +1,8 @@
-use std::{path::Path, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use k8s_openapi::api::{core::v1 as core, events::v1::Event};
 use kube::{
@@ -10,11 +14,15 @@ use osimage_api::{install, names::APP};
 use osimage_testkit::lab::Clouds;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
+use tokio::sync::Mutex;
 
 use crate::harness::{Controller, Kind, Launch, Object, text, until};
 
 /// Holds the controller's service account, and is the only place where it may keep a Lease.
 pub const INSTALL_NAMESPACE: &str = "osimage-e2e";
+
+/// The kubeconfigs of the control planes that have the roles already.
+static INSTALLED: Mutex<BTreeSet<PathBuf>> = Mutex::const_new(BTreeSet::new());
 
 /// A control plane, as its administrator.
 #[derive(Clone)]
@@ -29,7 +37,12 @@ impl Cluster {
         let admin = Kubeconfig::read_from(kubeconfig).unwrap();
         let config = Config::from_custom_kubeconfig(admin.clone(), &KubeConfigOptions::default()).await.unwrap();
         let cluster = Self { client: config.try_into().unwrap(), account: NamedTempFile::new().unwrap().into() };
-        cluster.install_roles().await;
+        let mut installed = INSTALLED.lock().await;
+        if !installed.contains(kubeconfig) {
+            cluster.install_roles().await;
+            installed.insert(kubeconfig.into());
+        }
+        drop(installed);
         let account = json!({
             "apiVersion": "v1", "kind": "Config", "current-context": APP, "clusters": admin.clusters,
             "users": [{"name": APP, "user": {"token": cluster.token().await}}],
