@@ -25,8 +25,10 @@ async fn a_terminal_shows_a_bar_for_each_image_and_control_c_cleans_up() {
     let (mut keys, mut screen) = (child.stdin.take().unwrap(), Vec::new());
     let shows_bars = |screen: &[u8]| {
         let screen = String::from_utf8_lossy(screen);
-        let has_bar = |name| screen.split(['\n', '\r']).any(|line| line.contains(name) && line.contains("256.00 KiB"));
-        has_bar("rolling") && has_bar("fresh") && screen.contains("\u{1b}[2K")
+        // Lines are padded to the screen's width, not ended, so one reaches as far as the next name's colon.
+        let is_bar = |rest: &str| rest.split(": ").next().unwrap().contains("256.00 KiB");
+        let has_bar = |prefix| screen.split(prefix).skip(1).any(is_bar);
+        has_bar("rolling: ") && has_bar("fresh: ") && screen.contains("\u{1b}[2K")
     };
     let watched = tokio::time::timeout(Duration::from_secs(90), async {
         while !shows_bars(&screen) && child.stdout.as_mut().unwrap().read_buf(&mut screen).await.unwrap() > 0 {}
