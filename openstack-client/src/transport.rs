@@ -13,6 +13,8 @@ use crate::{CloudConfig, Error, ErrorKind, Options};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
+/// gunicorn closes an idle connection after two seconds, and a write that is sent just then cannot be repeated.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_REDIRECTS: usize = 5;
 const MAX_REPLY_MIB: usize = 16;
 /// Parsed, a value takes many times the two bytes that it needs in a reply.
@@ -102,6 +104,7 @@ impl Transport {
                 .user_agent(concat!("osimage/", env!("CARGO_PKG_VERSION")))
                 .default_headers(HeaderMap::from_iter([(header::ACCEPT, HeaderValue::from_static("application/json"))]))
                 .connect_timeout(CONNECT_TIMEOUT)
+                .pool_idle_timeout(IDLE_TIMEOUT)
                 .redirect(redirect::Policy::custom(follow_within_origin))
                 .tls_danger_accept_invalid_certs(!config.verify);
             // The default of 30 s would cut a slow upload before the stall timeout does.

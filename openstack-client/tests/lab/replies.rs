@@ -31,6 +31,16 @@ async fn they_are_transient_and_never_shown() {
 }
 
 #[tokio::test]
+async fn a_connection_that_a_server_may_be_closing_as_idle_is_not_reused() {
+    let f = Fixture::new().await;
+    f.cloud.get_image(&new_id()).await.unwrap();
+    // Idleness is the subject: this is just short of gunicorn's two seconds.
+    tokio::time::sleep(Duration::from_millis(1900)).await;
+    f.cloud.get_image(&new_id()).await.unwrap();
+    assert_eq!(f.proxy.connections(), 2);
+}
+
+#[tokio::test]
 async fn only_reads_are_repeated_on_a_broken_connection() {
     let f = Fixture::new().await;
     let id = new_id();
