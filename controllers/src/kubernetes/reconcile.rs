@@ -189,7 +189,7 @@ impl Reconciler {
             |status: &osimage_api::OpenStackImageStatus| status.condition(PROGRESSING).map(|it| it.message.clone());
         let is_news = says(previous) != says(&report.status);
         status::write(context.cluster(), &self.latest, report.status).await?;
-        if let (State::Failed(failure), true) = (&outcome.state, is_news) {
+        if let Some(failure) = outcome.failure(self.reported).filter(|_| is_news) {
             let host = ObjectHost { context, latest: &self.latest };
             host.notice(Notice::warning(failure.reason.as_str(), failure.message.clone()));
         }

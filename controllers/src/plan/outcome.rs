@@ -187,6 +187,17 @@ impl Outcome {
     pub fn id(&self) -> Option<&str> {
         self.standing.as_ref()?.id()
     }
+
+    /// The failure to tell of. Until a retry gets somewhere, the error stands: a repeated error is not a new status.
+    pub fn failure(&self, activity: Option<Activity>) -> Option<&Failure> {
+        match &self.state {
+            State::Failed(failure) => Some(failure),
+            State::Loading if !activity.is_some_and(|activity| activity.is_moving()) => {
+                self.setback.as_ref().map(|setback| &setback.failure).filter(|failure| !failure.is_terminal())
+            }
+            _ => None,
+        }
+    }
 }
 
 impl Standing {

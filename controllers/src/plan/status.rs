@@ -126,16 +126,12 @@ pub fn refusal(status: &OpenStackImageStatus, generation: i64) -> Option<Failure
 
 /// The status, reason and message of `Progressing`.
 fn progress(outcome: &Outcome, activity: Option<Activity>) -> (bool, &'static str, String) {
-    let failed = |failure: &Failure| (!failure.is_terminal(), failure.reason.as_str(), failure.message.clone());
     let waiting = |words: String| (true, reason::PROGRESSING, words);
-    match (&outcome.state, activity, &outcome.setback) {
-        (State::Settled | State::Released, ..) => (false, reason::SUCCESS, message::UP_TO_DATE.to_owned()),
-        (State::Failed(failure), ..) => failed(failure),
-        (State::Waiting(words), ..) => waiting(words.clone()),
-        (State::Loading, Some(activity), _) if activity.is_moving() => waiting(activity.describe()),
-        // Until a retry gets somewhere, the error stands: a repeated error is not a new status.
-        (State::Loading, _, Some(setback)) if !setback.failure.is_terminal() => failed(&setback.failure),
-        (State::Loading, ..) => waiting(activity.map_or_else(|| "Checking the image".to_owned(), |it| it.describe())),
+    match (outcome.failure(activity), &outcome.state) {
+        (Some(failure), _) => (!failure.is_terminal(), failure.reason.as_str(), failure.message.clone()),
+        (None, State::Settled | State::Released) => (false, reason::SUCCESS, message::UP_TO_DATE.to_owned()),
+        (None, State::Waiting(words)) => waiting(words.clone()),
+        (None, _) => waiting(activity.map_or_else(|| "Checking the image".to_owned(), |it| it.describe())),
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use osimage_testkit::{origin::Fault, samples};
+use osimage_testkit::{origin::Fault, proxy, samples};
 use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
 
-use crate::harness::{Controller, DISK_SIZE, Fixture, Kind, eventually, text, until};
+use crate::harness::{Controller, DISK_SIZE, Fixture, Kind, SECRET, eventually, text, until};
 
 #[tokio::test]
 async fn events_tell_an_objects_story() {
@@ -51,6 +51,22 @@ async fn events_tell_an_objects_story() {
     assert!(warnings[0]["reason"] == "TransientError" && text(&warnings[0]["note"]).contains("403"), "{warnings:#?}");
     let all = json!(story).to_string();
     assert!(!all.contains("hush") && !all.contains("body-of-the-reply"), "{all}");
+}
+
+#[tokio::test]
+async fn an_error_is_an_event_even_when_its_retry_is_due_at_once() {
+    let test = Fixture::new().await;
+    let glance = test.proxy(SECRET).await;
+    let look = glance.add(proxy::Rule::new("GET", "/v2/images/*", proxy::Fault::HoldReply));
+    let _controller = test.run(&[]).await;
+    let object = test.apply(Kind::Ours.load("disk", test.origin.url("missing")).method("file")).await;
+    look.reached().await;
+    // Glance takes longer than the first backoff, so the pass that learns of the error starts the retry.
+    tokio::time::sleep(Duration::from_millis(1100)).await;
+    look.release();
+
+    object.reports("TransientError", "404").await;
+    until("a warning", async || test.events("disk").await.iter().any(|event| event["type"] == "Warning")).await;
 }
 
 /// The sum of the series that have this name and these labels.
