@@ -70,10 +70,11 @@ async fn the_first_connection_carries_on_when_others_are_refused_or_ignored() {
 
 #[tokio::test]
 async fn parts_are_given_up_when_they_are_no_faster() {
-    let (origin, image) = (Origin::start().await, samples::raw(2, 96 * MIB));
-    origin.configure("a", |file| file.rate = Some(24 << 20));
+    let (origin, image) = (Origin::start().await, samples::raw(2, 32 * MIB));
+    // Slow enough that the mirror sets the pace even on a busy processor.
+    origin.configure("a", |file| file.rate = Some(2 << 20));
     let transfer = open(&fetcher_with(settings()), &raw(origin.put("a", &image))).await;
-    origin.configure("a", |file| (file.rate, file.delay) = (None, Duration::from_secs(2)));
+    origin.configure("a", |file| (file.rate, file.delay) = (None, Duration::from_secs(4)));
     assert!(drain(transfer).await.0 == image);
     let last = origin.requests("a").pop().unwrap();
     assert!(last.reached_end && last.sent > 4 << 20, "{last:?}");
