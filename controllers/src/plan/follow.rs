@@ -34,13 +34,23 @@ impl<'a> Inventory<'a> {
     /// Starts a poll that is due, and gives the time of the next.
     pub fn poll_source(&self) -> Flow<Option<Timestamp>> {
         let content = &self.resource.content;
-        let interval = content.poll_interval.filter(|_| content.digest.is_none() && self.at.memory.load.is_none());
+        let interval = content.poll_interval.filter(|_| content.digest.is_none() && !self.is_acting_on_answer());
         let Some(interval) = interval else { return Continue(None) };
         let answered = self.following().and_then(|source| source.answer.as_ref());
         match answered.map(|(_, time)| after(*time, interval)) {
             Some(due) if due > self.at.now => Continue(Some(due)),
             _ => Continue(self.ask_source()?.again),
         }
+    }
+
+    /// A new answer cancels the load of the last, so on a cloud slower than the interval none would ever end.
+    fn is_acting_on_answer(&self) -> bool {
+        let untried = |version: Version| {
+            let wanted = self.resource.content.fingerprint(&version);
+            let failed = self.at.memory.tries_at(&wanted).is_some_and(|tries| tries.setback.is_some());
+            !failed && self.holding(&wanted).is_none() && self.lender(&wanted).is_none()
+        };
+        self.at.memory.load.is_some() || self.version().is_some_and(untried)
     }
 
     /// Asks the publisher unless that is under way or backing off, and says how to wait for the answer.

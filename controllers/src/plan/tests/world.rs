@@ -47,6 +47,8 @@ pub enum Naming {
     Hash,
     Url,
     Followed,
+    /// Followed, at a server that sends no validator.
+    Unmarked,
 }
 
 #[derive(Clone, Debug)]
@@ -96,6 +98,7 @@ impl Wish {
             Naming::Followed => {
                 json!({"url": "https://example.com/latest", "checksumURL": "https://example.com/SUMS", "pollInterval": "1m"})
             }
+            Naming::Unmarked => json!({"url": "https://example.com/latest", "pollInterval": "1m"}),
         };
         serde_json::from_value(json!({
             "cloudCredentialsRef": {"secretName": "cloud", "cloudName": "openstack"},
@@ -207,7 +210,10 @@ impl World {
             return;
         }
         if self.memory.source.asking {
-            let version = Version::Digest(digest_of(self.wish.version));
+            let version = match self.wish.naming {
+                Naming::Unmarked => Version::Polled(self.now.as_second()),
+                _ => Version::Digest(digest_of(self.wish.version)),
+            };
             let answer = if end == JobEnd::Success { Ok(version) } else { Err(Failure::transient("publisher down")) };
             self.memory.source_answered(answer, self.now);
         }
@@ -371,6 +377,7 @@ impl World {
     fn version_in(&self, load: &Load) -> u8 {
         match &load.version {
             Version::Digest(digest) => u8::from_str_radix(&digest.value, 16).unwrap(),
+            Version::Polled(_) => self.wish.version,
             _ => load.url.path()[1..].parse().unwrap(),
         }
     }
