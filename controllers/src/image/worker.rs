@@ -134,7 +134,9 @@ impl Worker {
         self.stirred = Stirred::No;
         let (mut outcome, again) = Box::pin(self.pass(assignment, record, host)).await;
 
-        if let State::Failed(failure) = &outcome.state {
+        // The pass that learns of an error may start its retry too. One that only starts it has nothing to count.
+        let was_failed = previous.as_ref().is_some_and(|last| matches!(last.outcome.state, State::Failed(_)));
+        if let Some(failure) = outcome.failure(None).filter(|_| !(was_failed && outcome.state == State::Loading)) {
             self.engine.metrics.error(failure.reason);
         }
         let now = Timestamp::now();

@@ -24,11 +24,8 @@ async fn events_tell_an_objects_story() {
     let second = test.apply(version("second")).await.ready().await;
     object.remove().await;
 
-    let story = eventually("the last event", async || {
-        let events = test.events("disk").await;
-        events.iter().any(|event| event["reason"] == "Deleted").then_some(events).ok_or_else(String::new)
-    })
-    .await;
+    test.event("disk", "Deleted").await;
+    let story = test.events("disk").await;
     let (warnings, mut steps): (Vec<_>, Vec<_>) = story.iter().partition(|event| event["type"] == "Warning");
     steps.dedup_by_key(|event| event["reason"].clone());
     let expected = [
@@ -54,19 +51,23 @@ async fn events_tell_an_objects_story() {
 }
 
 #[tokio::test]
-async fn an_error_is_an_event_even_when_its_retry_is_due_at_once() {
+async fn an_error_is_told_and_counted_even_when_its_retry_is_due_at_once() {
     let test = Fixture::new().await;
     let glance = test.proxy(SECRET).await;
     let look = glance.add(proxy::Rule::new("GET", "/v2/images/*", proxy::Fault::HoldReply));
-    let _controller = test.run(&[]).await;
-    let object = test.apply(Kind::Ours.load("disk", test.origin.url("missing")).method("file")).await;
+    let controller = test.run(&[]).await;
+    let (url, _) = test.serve("disk");
+    test.origin.fail_first("disk", 1, Fault::status(404, ""));
+    let _retry = test.origin.hold("disk", 0);
+    let object = test.apply(Kind::Ours.load("disk", url).method("file")).await;
     look.reached().await;
     // Glance takes longer than the first backoff, so the pass that learns of the error starts the retry.
     tokio::time::sleep(Duration::from_millis(1100)).await;
     look.release();
 
     object.reports("TransientError", "404").await;
-    until("a warning", async || test.events("disk").await.iter().any(|event| event["type"] == "Warning")).await;
+    assert_eq!(test.event("disk", "TransientError").await["type"], "Warning");
+    metric_reaches(&controller, "reconcile_errors_total", &[("reason", "TransientError")], 1).await;
 }
 
 /// The sum of the series that have this name and these labels.

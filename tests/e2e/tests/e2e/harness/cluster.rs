@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 use tokio::sync::Mutex;
 
-use crate::harness::{Controller, Kind, Launch, Object, text, until};
+use crate::harness::{Controller, Kind, Launch, Object, eventually, text, until};
 
 /// Holds the controller's service account, and is the only place where it may keep a Lease.
 pub const INSTALL_NAMESPACE: &str = "osimage-e2e";
@@ -175,6 +175,15 @@ impl Namespace {
             api.list(&ListParams::default().fields(&format!("regarding.name={name}"))).await.unwrap().items;
         events.sort_by_key(|event| event.event_time.clone());
         events.iter().map(|event| json!(event)).collect()
+    }
+
+    /// Waits for an event with this reason about objects of this name. Events are sent after the status.
+    pub async fn event(&self, name: &str, reason: &str) -> Value {
+        eventually(&format!("the event {reason} about {name}"), async || {
+            let events = self.events(name).await;
+            events.iter().find(|event| event["reason"] == reason).cloned().ok_or_else(|| format!("{events:#?}"))
+        })
+        .await
     }
 
     /// A controller for this namespace alone.
