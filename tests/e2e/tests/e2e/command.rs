@@ -15,7 +15,7 @@ async fn it_answers_probes_logs_json_and_exits_cleanly_during_a_transfer() {
     }
     let (url, disk, gate) = test.serve_held("disk.raw");
     let image = test.apply(Kind::Ours.load("disk", url).method("file")).await;
-    test.image_in("saving").await;
+    test.image_in("disk", "saving").await;
     assert!(controller.metrics().await.contains("osimage_"));
 
     assert_eq!(controller.terminate().await.code(), Some(0));

@@ -48,7 +48,7 @@ async fn an_edit_during_an_upload_leaves_it_running_and_is_applied() {
     let _controller = test.run(&[]).await;
     let (url, disk, gate) = test.serve_held("disk.raw");
     let image = test.apply(Kind::Ours.load("disk", url).method("file")).await;
-    let id = test.image_in("saving").await;
+    let id = test.image_in("disk", "saving").await;
 
     image.patch_resource(json!({"tags": ["late"]})).await;
     image.reports("Progressing", "Loading").await;

@@ -47,7 +47,7 @@ async fn deleting_the_object_that_is_uploading_strands_no_other() {
     let (url, disk, gate) = test.serve_held("disk.raw");
     let manifest = Kind::Orc.load("disk", url).hash("md5", &disk).detach();
     let uploader = test.apply(manifest.clone()).await;
-    test.image_in("saving").await;
+    test.image_in("disk", "saving").await;
     let others = apply_everywhere(&namespaces[1..], &manifest).await;
     join_all(others.iter().map(|other| other.reports("Progressing", "already being loaded"))).await;
 

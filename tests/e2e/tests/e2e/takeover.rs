@@ -4,7 +4,7 @@ use futures::future::join_all;
 use osimage_api::names::{ORC_FINALIZER, orc_manager};
 use serde_json::{Value, json};
 
-use crate::harness::{Fixture, Kind, Manifest, Object, SECRET, condition, finalizers, verdict};
+use crate::harness::{Fixture, Kind, Manifest, Object, SECRET, condition, finalizers, until, verdict};
 
 /// What ORC applies to an object: `fields` and the object's identity.
 async fn orcs_patch(object: &Object, fields: Value) -> Value {
@@ -97,7 +97,7 @@ async fn an_upload_that_orc_broke_off_is_redone_under_the_same_id() {
     let _controller = tokio::select! {
         () = test.glance.upload(&id, reqwest::Body::wrap_stream(endless)) => unreachable!(),
         controller = async {
-            test.image_in("saving").await;
+            until("ORC's upload to begin", async || test.image(&id).await["status"] == "saving").await;
             let controller = test.run(&[]).await;
             image.reports("Progressing", "saving").await;
             controller

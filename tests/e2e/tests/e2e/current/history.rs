@@ -3,7 +3,7 @@ use osimage_testkit::proxy::{Fault, Rule};
 use serde_json::json;
 
 use super::{assert_serves, disk, history_of, named, pinned, roll_through};
-use crate::harness::{Fixture, Kind, SECRET, eventually};
+use crate::harness::{Fixture, Kind, SECRET};
 
 #[tokio::test]
 async fn history_is_bounded_and_going_back_loads_nothing() {
@@ -48,10 +48,7 @@ async fn an_old_image_in_use_is_retried_and_blocks_nothing() {
     assert_serves(&object, &ids[1], true).await;
     assert_eq!(test.glance.get(&ids[0]).await, None);
     assert_eq!(history_of(&object.get().await), [&*in_use]);
-    let warning = eventually("a warning", async || {
-        test.events("disk").await.into_iter().find(|event| event["reason"] == "NotDeleted").ok_or_else(String::new)
-    })
-    .await;
+    let warning = test.event("disk", "NotDeleted").await;
     assert!(warning["note"].as_str().unwrap().contains("in use"), "{warning:#}");
 
     refusal.release();

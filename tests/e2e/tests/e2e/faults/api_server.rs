@@ -3,7 +3,7 @@
 use osimage_testkit::proxy::{Fault, Rule};
 use serde_json::json;
 
-use super::{MIDWAY, assert_loads, image_in};
+use super::{MIDWAY, assert_loads};
 use crate::harness::{ApiProxy, Fixture, Kind::*};
 
 #[tokio::test]
@@ -18,14 +18,14 @@ async fn a_restart_and_an_expired_watch_lose_nothing() {
     let (edited_id, deleted_id) = (edited.ready().await, deleted.ready().await);
     let gate = test.origin.hold("uploading", MIDWAY);
     let uploading = test.apply(load("uploading")).await;
-    image_in(&test, "uploading", "saving").await;
+    test.image_in("uploading", "saving").await;
 
     // The watches end with the server, and the controller cannot renew them until it has missed everything below.
     api.proxy.add(Rule::new("GET", "/**", Fault::HoldRequest));
     api.proxy.clear_log();
     plane.kill_apiserver().await;
     gate.release();
-    image_in(&test, "uploading", "active").await;
+    test.image_in("uploading", "active").await;
     // A server that is starting refuses callers until it has read their roles.
     api.proxy.add(Rule::new("*", "/**", Fault::HoldRequest));
     plane.restart_apiserver().await;

@@ -8,7 +8,7 @@ use osimage_testkit::{
 };
 use serde_json::{Value, json};
 
-use super::{MIDWAY, assert_loads, ids, image_in, moved_to};
+use super::{MIDWAY, assert_loads, ids, moved_to};
 use crate::harness::{
     ApiProxy, Controller, Fixture, Kind::*, Manifest, Object, SECRET, condition, is_true, text, until,
 };
@@ -219,7 +219,7 @@ async fn midway_through_transfers_whatever_happens_to_the_object_meanwhile() {
         }
     }
     for (object, _, _, status, _) in &loads {
-        image_in(&test, &object.name, status).await;
+        test.image_in(&object.name, status).await;
     }
     controller.kill();
     for (object, disk, _, _, fate) in &mut loads {

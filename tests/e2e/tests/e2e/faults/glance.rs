@@ -7,7 +7,7 @@ use osimage_testkit::{
 };
 use serde_json::json;
 
-use super::{INVALID, MIDWAY, TRANSIENT, assert_loads, attempts, ids, image_in};
+use super::{INVALID, MIDWAY, TRANSIENT, assert_loads, attempts, ids};
 use crate::harness::{DISK_SIZE, Fixture, Kind::*, SECRET};
 
 const STREAMED: [(&str, &str); 2] = [("file", "saving"), ("glance-direct", "uploading")];
@@ -64,7 +64,7 @@ async fn an_edit_during_an_upload_is_not_undone_by_it() {
         let (url, disk) = test.serve(method);
         let gate = test.origin.hold(method, MIDWAY);
         let object = test.apply(Ours.load(method, url).method(method)).await;
-        image_in(&test, method, status).await;
+        test.image_in(method, status).await;
         object.patch_resource(json!({"name": "edited", "tags": ["edited"]})).await;
         object.wait("see the edit", |object| object["status"]["observedGeneration"] == 2).await;
         gate.release();
@@ -85,7 +85,7 @@ async fn images_stranded_by_a_killed_glance_are_replaced() {
         let (url, disk) = test.serve(method);
         let gate = test.origin.hold(method, MIDWAY);
         let object = test.apply(Ours.load(method, url).method(method)).await;
-        loads.push((object, disk, gate, image_in(&test, method, status).await));
+        loads.push((object, disk, gate, test.image_in(method, status).await));
     }
     server.kill().await;
     loads.iter().for_each(|(_, _, gate, _)| gate.release());
@@ -121,7 +121,7 @@ async fn a_queued_image_with_data_left_on_staging_is_replaced() {
     let (url, disk) = test.serve("disk");
     let gate = test.origin.hold("disk", 0);
     let object = test.apply(Ours.load("disk", url).method("glance-direct")).await;
-    let stuck = image_in(&test, "disk", "queued").await;
+    let stuck = test.image_in("disk", "queued").await;
     std::fs::write(test.lab.dir().join("glance/staging").join(&stuck), "left over").unwrap();
     gate.release();
     assert_ne!(assert_loads(&test, &object, &disk).await["id"], stuck);
@@ -146,7 +146,7 @@ async fn a_cloud_with_revoked_tokens_a_size_cap_and_a_quota() {
         let gate = test.origin.hold(name, offset);
         let object = test.apply(load(name, &url)).await;
         gate.reached().await;
-        image_in(&test, name, if offset == 0 { "queued" } else { "saving" }).await;
+        test.image_in(name, if offset == 0 { "queued" } else { "saving" }).await;
         test.lab.revoke(glance.requests().last().unwrap().header("x-auth-token").unwrap()).await;
         glance.clear_log();
         gate.release();
@@ -174,7 +174,7 @@ async fn an_image_deleted_during_its_upload_is_loaded_again() {
     let gate = origin::Gate::default();
     test.origin.fail_first("disk", 1, origin::Fault::Hold(MIDWAY, gate.clone()));
     let object = test.apply(Ours.load("disk", url).method("file")).await;
-    test.glance.delete(&image_in(&test, "disk", "saving").await).await;
+    test.glance.delete(&test.image_in("disk", "saving").await).await;
     gate.release();
     assert_loads(&test, &object, &disk).await;
 }

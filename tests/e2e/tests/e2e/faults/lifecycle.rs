@@ -3,7 +3,7 @@
 use osimage_testkit::proxy::{Fault, Rule};
 use serde_json::json;
 
-use super::{IMAGES, INVALID, MIDWAY, TRANSIENT, assert_loads, ids, image_in};
+use super::{IMAGES, INVALID, MIDWAY, TRANSIENT, assert_loads, ids};
 use crate::harness::{Fixture, Kind, Kind::*, SECRET, condition, text, until};
 
 #[tokio::test]
@@ -58,7 +58,7 @@ async fn edits_during_a_web_download_start_no_second_import() {
     let (url, disk) = test.serve("disk");
     let gate = test.origin.hold("disk", MIDWAY);
     let object = test.apply(Ours.load("disk", url)).await;
-    image_in(&test, "disk", "importing").await;
+    test.image_in("disk", "importing").await;
 
     for edit in 1..=5 {
         object.patch_resource(json!({"tags": [format!("edit-{edit}")]})).await;

@@ -14,7 +14,7 @@ mod tenants;
 
 use serde_json::{Value, json};
 
-use crate::harness::{DISK_SIZE, Fixture, Object, eventually, text};
+use crate::harness::{DISK_SIZE, Fixture, Object, text};
 
 const TRANSIENT: &str = "TransientError";
 const INVALID: &str = "InvalidConfiguration";
@@ -28,16 +28,6 @@ async fn assert_loads(test: &Fixture, object: &Object, data: &[u8]) -> Value {
     let images = test.images_of(&object.name).await;
     assert_eq!(ids(&images), [&*id], "{}", object.name);
     test.assert_holds(&id, data).await
-}
-
-/// Waits until the object's image has this status in Glance, and returns its id.
-async fn image_in(test: &Fixture, name: &str, status: &str) -> String {
-    eventually(&format!("an image of {name} to be {status}"), async || {
-        let images = test.images_of(name).await;
-        let found = images.iter().find(|image| image["status"] == status);
-        found.map(|image| text(&image["id"])).ok_or_else(|| format!("{:#}", json!(images)))
-    })
-    .await
 }
 
 fn ids(images: &[Value]) -> Vec<String> {

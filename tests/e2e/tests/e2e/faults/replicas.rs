@@ -5,7 +5,7 @@ use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use kube::Api;
 use osimage_testkit::proxy::{Fault, Rule};
 
-use super::{MIDWAY, assert_loads, image_in};
+use super::{MIDWAY, assert_loads};
 use crate::harness::{ApiProxy, Fixture, INSTALL_NAMESPACE, Kind::*, Launch};
 
 fn replica(test: &Fixture, lease_duration: &str, renew_deadline: &str) -> Launch {
@@ -33,7 +33,7 @@ async fn sigterm_hands_over_at_once() {
     let (url, disk) = test.serve("disk");
     let gate = test.origin.hold("disk", MIDWAY);
     let object = test.apply(Ours.load("disk", url).method("file")).await;
-    image_in(&test, "disk", "saving").await;
+    test.image_in("disk", "saving").await;
     let standby = replica.start().await;
     test.apply(Ours.load("other", test.serve("other").0)).await.ready().await;
     assert_eq!((standby.logs("Reconciling").len(), gate.arrivals()), (0, 1));
@@ -52,7 +52,7 @@ async fn a_leader_that_cannot_renew_stops_before_its_lease_runs_out() {
     let (url, disk) = test.serve("disk");
     let gate = test.origin.hold("disk", MIDWAY);
     let object = test.apply(Ours.load("disk", url).method("file")).await;
-    image_in(&test, "disk", "saving").await;
+    test.image_in("disk", "saving").await;
     let _standby = replica.start().await;
     let holder = lease(&test).await.holder_identity;
 

@@ -6,8 +6,8 @@ use osimage_testkit::{
 };
 use serde_json::json;
 
-use super::{INVALID, MIDWAY, TRANSIENT, assert_loads, attempts, ids, image_in};
-use crate::harness::{DISK_SIZE, Fixture, Kind::*, Manifest, SECRET, until};
+use super::{INVALID, MIDWAY, TRANSIENT, assert_loads, attempts, ids};
+use crate::harness::{DISK_SIZE, Fixture, Kind::*, Manifest, SECRET, text};
 
 const PAGE: &str = "<!DOCTYPE html><html><body>Please sign in</body></html>";
 
@@ -112,7 +112,7 @@ async fn a_short_download_is_never_active() {
         // The cut must come once Glance is taking the bytes.
         let gate = test.origin.hold(name, 50_000);
         let object = test.apply(unpacking(Orc.load(name, url), codec)).await;
-        image_in(&test, name, "saving").await;
+        test.image_in(name, "saving").await;
         gate.release();
         object.reports(TRANSIENT, &format!("{codec} stream is truncated")).await;
     }
@@ -132,7 +132,8 @@ async fn a_web_download_that_differs_from_its_probe_is_discarded() {
     let object = test.apply(Ours.load("disk", url)).await;
     assert_loads(&test, &object, &disk).await;
     let discarded = format!("Glance stored {} bytes of {DISK_SIZE}", PAGE.len());
-    until(&discarded, async || json!(test.events("disk").await).to_string().contains(&discarded)).await;
+    let event = test.event("disk", "Discarded").await;
+    assert!(text(&event["note"]).contains(&discarded), "{event:#}");
 }
 
 #[tokio::test]

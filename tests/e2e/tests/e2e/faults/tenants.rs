@@ -171,7 +171,7 @@ async fn no_secret_reaches_a_status_event_metric_log_or_image() {
     for (manifest, reason, part) in cases {
         let object = test.apply(manifest).await;
         object.reports(reason, part).await;
-        until("an event", async || !test.events(&object.name).await.is_empty()).await;
+        test.event(&object.name, if reason == "Success" { "Available" } else { reason }).await;
         shown.extend(test.events(&object.name).await);
         shown.push(object.get().await["status"].take());
     }

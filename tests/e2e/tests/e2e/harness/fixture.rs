@@ -103,10 +103,10 @@ impl Fixture {
         self.glance.list().await.into_iter().filter(|image| image["osimage_name"] == name).collect()
     }
 
-    /// Waits until the project has an image in this Glance status, and returns its id.
-    pub async fn image_in(&self, status: &str) -> String {
-        eventually(&format!("an image to be {status}"), async || {
-            let images = self.glance.list().await;
+    /// Waits until one of [`Self::images_of`] has this status in Glance, and returns its id.
+    pub async fn image_in(&self, name: &str, status: &str) -> String {
+        eventually(&format!("an image of {name} to be {status}"), async || {
+            let images = self.images_of(name).await;
             let found = images.iter().find(|image| image["status"] == status);
             found.map(|image| text(&image["id"])).ok_or_else(|| format!("{images:#?}"))
         })
