@@ -73,19 +73,27 @@ await() {
   done
 }
 
-# signal SIGNAL GROUP_FILE: returns once the server is gone, killing it after five seconds.
+# Waits five seconds at most for every thread of a process group. A port stays taken until the last of them has
+# ended, which can be well after the group's leader has become a zombie.
+group_ends() {
+  for _ in {1..100}; do
+    grep -qsE "\) [^ZX] [0-9]+ $1 [^)]*$" /proc/[0-9]*/task/*/stat || return 0
+    sleep 0.05
+  done
+  return 1
+}
+
+# signal SIGNAL GROUP_FILE: returns once the server is gone, killing it if SIGNAL is not enough.
 signal() {
   [[ -f $2 ]] || return 0
-  local pid started now
+  local pid started now each
   read -r pid started <"$2"
   now=$(started_at "$pid")
   if [[ -z $now || $now == "$started" ]]; then
-    kill "-$1" -- "-$pid" 2>/dev/null || true
-    for _ in {1..100}; do
-      [[ -n $(started_at "$pid") ]] || break
-      sleep 0.05
+    for each in "$1" KILL; do
+      kill "-$each" -- "-$pid" 2>/dev/null || true
+      if group_ends "$pid"; then break; fi
     done
-    kill -KILL -- "-$pid" 2>/dev/null || true
   fi
   rm -f "$2"
 }
