@@ -87,23 +87,6 @@ async fn transfers_beyond_the_limit_wait_their_turn() {
 }
 
 #[tokio::test]
-async fn a_loopback_source_needs_its_flag() {
-    let test = Fixture::new().await;
-    let strict = test.controller().without("--allow-source-cidr").start().await;
-    let (url, disk) = test.serve("disk.raw");
-    let streamed = test.apply(Kind::Ours.load("streamed", &url).method("file")).await;
-    let auto = test.apply(Kind::Ours.load("auto", &url)).await;
-    for image in [&streamed, &auto] {
-        image.reports("TransientError", "--allow-source-cidr").await;
-    }
-    assert_eq!(test.origin.requests("disk.raw").len(), 0);
-
-    drop(strict);
-    let _controller = test.run(&[]).await;
-    test.assert_holds(&streamed.ready().await, &disk).await;
-}
-
-#[tokio::test]
 async fn a_bad_flag_is_refused_by_name() {
     let test = Fixture::new().await;
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();

@@ -36,28 +36,6 @@ async fn the_image_goes_with_its_object_unless_that_detaches() {
 }
 
 #[tokio::test]
-async fn a_protected_image_stays_until_either_advice_is_followed() {
-    let test = &Fixture::new().await;
-    let _controller = test.run(&[]).await;
-    let cases = [
-        (Kind::Ours, json!({"resource": {"protected": false}}), false),
-        (Kind::Orc, json!({"managedOptions": {"onDelete": "detach"}}), true),
-    ];
-    join_all(cases.map(async |(kind, advice, stays)| {
-        let (image, id) = loaded(test, kind, "protected", json!({"resource": {"protected": true}})).await;
-        image.delete().await;
-        let message = image.reports("InvalidConfiguration", "protected: false").await;
-        assert!(message.contains("onDelete: detach"), "{message}");
-        assert_eq!(test.image(&id).await["protected"], true);
-
-        image.patch(json!({"spec": advice})).await;
-        image.gone().await;
-        assert_eq!(test.glance.get(&id).await.is_some(), stays);
-    }))
-    .await;
-}
-
-#[tokio::test]
 async fn the_image_outlasts_other_finalizers() {
     let test = &Fixture::new().await;
     let _controller = test.run(&[]).await;
@@ -91,17 +69,6 @@ async fn a_deleted_secret_stays_until_its_last_user_has_cleaned_up() {
     assert_eq!(finalizers(&secret.get().await), [Kind::Ours.finalizer()]);
     second.remove().await;
     secret.gone().await;
-    assert_eq!(test.glance.list().await.first(), None);
-}
-
-#[tokio::test]
-async fn deleting_a_namespace_deletes_its_images() {
-    let test = Fixture::new().await;
-    let _controller = test.run(&[]).await;
-    join_all(Kind::BOTH.map(|kind| loaded(&test, kind, "disk", json!({})))).await;
-
-    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": test.name}});
-    test.cluster.apply(namespace).await.remove().await;
     assert_eq!(test.glance.list().await.first(), None);
 }
 

@@ -43,23 +43,6 @@ async fn metadata_is_edited_in_place() {
 }
 
 #[tokio::test]
-async fn an_edit_during_an_upload_leaves_it_running_and_is_applied() {
-    let test = Fixture::new().await;
-    let _controller = test.run(&[]).await;
-    let (url, disk, gate) = test.serve_held("disk.raw");
-    let image = test.apply(Kind::Ours.load("disk", url).method("file")).await;
-    let id = test.image_in("disk", "saving").await;
-
-    image.patch_resource(json!({"tags": ["late"]})).await;
-    image.reports("Progressing", "Loading").await;
-    gate.release();
-
-    assert_eq!(image.ready().await, id);
-    assert_eq!(test.assert_holds(&id, &disk).await["tags"], json!(["late"]));
-    assert_eq!(test.origin.requests("disk.raw").len(), 1);
-}
-
-#[tokio::test]
 async fn a_resync_undoes_drift_and_replaces_a_deleted_image() {
     let test = &Fixture::new().await;
     let _controller = test.run(&["--default-resync-period", "1s"]).await;

@@ -4,7 +4,7 @@ use futures::future::join_all;
 use osimage_testkit::{origin::Fault, proxy::Proxy, samples};
 use serde_json::{Value, json};
 
-use crate::harness::{Fixture, Kind, Manifest, is_true};
+use crate::harness::{Fixture, Kind, Manifest};
 
 /// The calls that Glance accepted to bring bytes in, in order.
 fn uploads(proxy: &Proxy) -> Vec<String> {
@@ -78,39 +78,4 @@ async fn auto_moves_on_when_glance_refuses_or_fails_a_web_download_and_a_named_m
         assert_eq!(proxy.count("PUT", "/v2/images/**"), 0);
     };
     tokio::join!(refused, failed, named);
-}
-
-#[tokio::test]
-async fn a_web_download_under_way_is_not_taken_for_a_failed_one() {
-    let test = Fixture::new().await;
-    let proxy = test.proxy("cloud").await;
-    let _controller = test.run(&[]).await;
-    let (url, disk, gate) = test.serve_held("disk.raw");
-    let image = test.apply(Kind::Ours.load("slow", url)).await;
-    image.wait("download", |object| is_true(object, "Downloading")).await;
-
-    for edit in 1..=5 {
-        image.patch_resource(json!({"tags": [format!("edit-{edit}")]})).await;
-    }
-    image.reports("Progressing", "web-download").await;
-    gate.release();
-
-    assert_eq!(test.assert_holds(&image.ready().await, &disk).await["tags"], json!(["edit-5"]));
-    assert_eq!(uploads(&proxy), ["web-download"]);
-    assert_eq!(proxy.count("POST", "/v2/images/*/import"), 1);
-    assert!(test.events("slow").await.iter().all(|event| event["type"] == "Normal"));
-}
-
-#[tokio::test]
-async fn a_cloud_without_import_methods_gets_a_plain_upload() {
-    let test = Fixture::new().await;
-    let _glance = test.extra_glance("cloud", &["import-methods="]).await;
-    let _controller = test.run(&[]).await;
-    let (url, disk) = test.serve("disk.raw");
-    let auto = test.apply(Kind::Ours.load("auto", &url)).await;
-    let named = test.apply(Kind::Ours.load("named", &url).method("glance-direct")).await;
-
-    test.assert_holds(&auto.ready().await, &disk).await;
-    named.reports("InvalidConfiguration", "does not offer the upload method glance-direct").await;
-    assert_eq!(test.glance.list().await.len(), 1);
 }

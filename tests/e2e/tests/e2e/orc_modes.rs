@@ -2,7 +2,7 @@
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{Api, ApiResource};
-use osimage_api::names::{ORC_FINALIZER, ORC_IMAGE_CRD, label, orc_manager};
+use osimage_api::names::{ORC_IMAGE_CRD, label};
 use osimage_testkit::samples;
 use serde_json::json;
 
@@ -78,10 +78,10 @@ async fn auto_serves_only_our_own_crd_and_steps_back_when_orc_arrives() {
 }
 
 #[tokio::test]
-async fn beside_orc_only_available_images_are_published_and_they_move_in_place() {
+async fn beside_orc_only_available_images_are_published() {
     let test = Fixture::new().await;
     let _controller = test.run(&["--orc-images", "publish"]).await;
-    let (url, _, gate) = test.serve_held("first.raw");
+    let (url, _, gate) = test.serve_held("disk.raw");
     let owner = test.apply(Kind::Ours.load("disk", url).method("file")).await;
     let failed = test.apply(Kind::Ours.load("failed", test.serve("failed.raw").0).hash("md5", b"other")).await;
     let published = test.object(Kind::Orc, "disk");
@@ -89,20 +89,7 @@ async fn beside_orc_only_available_images_are_published_and_they_move_in_place()
     assert_eq!([published.find().await, test.object(Kind::Orc, "failed").find().await], [None, None]);
 
     gate.release();
-    let first = owner.ready().await;
-    let object = published.wait("import the image", |object| object["spec"]["import"]["id"] == first).await;
+    let id = owner.ready().await;
+    let object = published.wait("import the image", |object| object["spec"]["import"]["id"] == id).await;
     assert_eq!(object["status"].get("conditions"), None, "the status is ORC's to write");
-
-    // ORC imports it, and one of ORC's servers boots it.
-    let held = [ORC_FINALIZER, "openstack.k-orc.cloud/server"];
-    let identity = json!({"apiVersion": object["apiVersion"], "kind": "Image", "metadata": {"finalizers": held}});
-    published.apply_as(orc_manager::FINALIZER, &identity).await;
-    published.patch_status(json!({"id": first})).await;
-    owner.patch_resource(json!({"content": {"download": {"url": test.serve("second.raw").0}}})).await;
-
-    let second = owner.replaced(&first).await;
-    let moved = published.wait("import the new image", |object| object["spec"]["import"]["id"] == second).await;
-    assert_eq!(moved["status"]["id"], second);
-    assert_eq!(moved["metadata"]["uid"], object["metadata"]["uid"]);
-    assert_eq!(finalizers(&moved), held);
 }

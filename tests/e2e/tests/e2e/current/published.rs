@@ -1,3 +1,4 @@
+use osimage_api::names::orc_manager;
 use serde_json::{Value, json};
 
 use super::pinned;
@@ -32,9 +33,10 @@ async fn beside_orc_the_image_is_moved_in_place() {
 
     // What ORC does with an import, and what one of its servers adds.
     let published = test.object(Kind::Orc, "disk");
-    published.wait("import the image", |image| image["spec"]["import"]["id"] == old).await;
-    let finalizers = json!([Kind::Orc.finalizer(), "openstack.k-orc.cloud/server"]);
-    published.patch(json!({"metadata": {"finalizers": finalizers}})).await;
+    let imported = published.wait("import the image", |image| image["spec"]["import"]["id"] == old).await;
+    let metadata = json!({"finalizers": [Kind::Orc.finalizer(), "openstack.k-orc.cloud/server"]});
+    let held = json!({"apiVersion": imported["apiVersion"], "kind": "Image", "metadata": metadata});
+    published.apply_as(orc_manager::FINALIZER, &held).await;
     let available = json!({
         "type": "Available", "status": "True", "reason": "Success", "message": "by ORC",
         "lastTransitionTime": "2024-01-01T00:00:00Z",

@@ -96,6 +96,7 @@ async fn a_small_cloud_under_uwsgi_and_a_prefix_with_no_import_methods() {
     assert!((1..1 << 20).contains(&glance.largest_chunk()), "{}", glance.largest_chunk());
     let named = test.apply(Ours.load("named", &url).method("glance-direct")).await;
     named.reports(INVALID, "does not offer the upload method glance-direct, only file").await;
+    assert_eq!(test.glance.list().await.len(), 1);
 
     // Glance's link to the next page keeps only the last tag, and the prefix not at all.
     for tags in [&["x", "y"][..], &["y"], &["x"], &["x", "y"], &["x", "y"]] {

@@ -4,7 +4,7 @@ use osimage_testkit::proxy::{Fault, Rule};
 use serde_json::json;
 
 use super::{IMAGES, INVALID, MIDWAY, TRANSIENT, assert_loads, ids};
-use crate::harness::{Fixture, Kind, Kind::*, SECRET, condition, text, until};
+use crate::harness::{Fixture, Kind, Kind::*, SECRET, condition, is_true, text, until};
 
 #[tokio::test]
 async fn one_name_with_different_content_is_two_images() {
@@ -58,6 +58,7 @@ async fn edits_during_a_web_download_start_no_second_import() {
     let (url, disk) = test.serve("disk");
     let gate = test.origin.hold("disk", MIDWAY);
     let object = test.apply(Ours.load("disk", url)).await;
+    object.wait("download", |object| is_true(object, "Downloading")).await;
     test.image_in("disk", "importing").await;
 
     for edit in 1..=5 {
@@ -66,7 +67,7 @@ async fn edits_during_a_web_download_start_no_second_import() {
     object.wait("see the last edit", |object| object["status"]["observedGeneration"] == 6).await;
     gate.release();
     assert_eq!(assert_loads(&test, &object, &disk).await["tags"], json!(["edit-5"]));
-    assert_eq!(glance.count("POST", "/v2/images/*/import"), 1);
+    assert_eq!((glance.count("POST", "/v2/images/*/import"), glance.count("PUT", "/v2/images/*/*")), (1, 0));
     let events = test.events("disk").await;
     assert!(events.iter().all(|event| event["type"] == "Normal"), "{events:#?}");
 }
@@ -81,12 +82,11 @@ async fn deleting_the_namespace_deletes_its_images_first() {
     // A namespace deletes its kinds in any order, and this is the hard one.
     test.secret(SECRET).delete().await;
     let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": test.name}});
-    test.cluster.apply(namespace).await.delete().await;
+    let namespace = test.cluster.apply(namespace).await;
+    namespace.delete().await;
     test.secret(SECRET).gone().await;
     assert_eq!(ids(&test.glance.list().await), [""; 0]);
-    for kind in Kind::BOTH {
-        test.object(kind, &kind.name("disk")).gone().await;
-    }
+    namespace.gone().await;
 }
 
 #[tokio::test]

@@ -29,17 +29,22 @@ async fn behind_tls(upstream: &str, tls: TlsAcceptor) -> Proxy {
 #[tokio::test]
 async fn loopback_is_denied_by_default() {
     let test = Fixture::new().await;
-    let _controller = test.controller().without("--allow-source-cidr").start().await;
-    let (url, _) = test.serve("disk");
+    let strict = test.controller().without("--allow-source-cidr").start().await;
+    let (url, disk) = test.serve("disk");
     // Glance itself would fetch the first, so it must not be left to web-download.
     for manifest in [
         Orc.load("literal", &url),
         Ours.load("named", url.replace("127.0.0.1", "localhost")).method("file"),
         Ours.load("checksums", &url).download(json!({"checksumURL": test.origin.put("sums", "").as_str()})),
     ] {
-        test.apply(manifest).await.reports(TRANSIENT, DENIED).await;
+        let message = test.apply(manifest).await.reports(TRANSIENT, DENIED).await;
+        assert!(message.contains("--allow-source-cidr"), "{message}");
     }
     assert!(test.origin.requests("disk").is_empty() && test.origin.requests("sums").is_empty());
+
+    drop(strict);
+    let _controller = test.run(&[]).await;
+    assert_loads(&test, &test.object(Orc, "literal"), &disk).await;
 }
 
 #[tokio::test]
