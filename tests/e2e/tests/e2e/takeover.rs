@@ -6,22 +6,13 @@ use serde_json::{Value, json};
 
 use crate::harness::{Fixture, Kind, Manifest, Object, SECRET, condition, finalizers, until, verdict};
 
-/// What ORC applies to an object: `fields` and the object's identity.
-async fn orcs_patch(object: &Object, fields: Value) -> Value {
-    let current = object.get().await;
-    let mut patch = fields;
-    (patch["apiVersion"], patch["kind"]) = (current["apiVersion"].clone(), current["kind"].clone());
-    patch["metadata"]["name"] = object.name.as_str().into();
-    patch
-}
-
 async fn orc_sets_finalizer(object: &Object, manager: &str, present: bool) -> Value {
     let fields = if present { json!({"metadata": {"finalizers": [ORC_FINALIZER]}}) } else { json!({}) };
-    object.apply_as(manager, &orcs_patch(object, fields).await).await
+    object.apply_as(manager, &object.with_identity(fields).await).await
 }
 
 async fn orc_applies_status(image: &Object, manager: &str, status: Value) -> Value {
-    image.apply_status_as(manager, &orcs_patch(image, json!({"status": status})).await).await
+    image.apply_status_as(manager, &image.with_identity(json!({"status": status})).await).await
 }
 
 fn orc_condition(kind: &str, holds: bool, reason: &str) -> Value {

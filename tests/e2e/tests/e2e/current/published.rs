@@ -33,9 +33,9 @@ async fn beside_orc_the_image_is_moved_in_place() {
 
     // What ORC does with an import, and what one of its servers adds.
     let published = test.object(Kind::Orc, "disk");
-    let imported = published.wait("import the image", |image| image["spec"]["import"]["id"] == old).await;
-    let metadata = json!({"finalizers": [Kind::Orc.finalizer(), "openstack.k-orc.cloud/server"]});
-    let held = json!({"apiVersion": imported["apiVersion"], "kind": "Image", "metadata": metadata});
+    published.wait("import the image", |image| image["spec"]["import"]["id"] == old).await;
+    let finalizers = json!([Kind::Orc.finalizer(), "openstack.k-orc.cloud/server"]);
+    let held = published.with_identity(json!({"metadata": {"finalizers": finalizers}})).await;
     published.apply_as(orc_manager::FINALIZER, &held).await;
     let available = json!({
         "type": "Available", "status": "True", "reason": "Success", "message": "by ORC",

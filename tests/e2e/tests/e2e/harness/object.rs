@@ -57,6 +57,14 @@ impl Object {
         json!(self.api.patch_status(&self.name, &params, &Patch::Apply(fields)).await.unwrap())
     }
 
+    /// `fields` and the object's identity, which an apply must state.
+    pub async fn with_identity(&self, mut fields: Value) -> Value {
+        let current = self.get().await;
+        (fields["apiVersion"], fields["kind"]) = (current["apiVersion"].clone(), current["kind"].clone());
+        fields["metadata"]["name"] = self.name.as_str().into();
+        fields
+    }
+
     /// A merge patch.
     pub async fn patch(&self, changes: Value) -> Value {
         let params = PatchParams::default().validation_strict();
