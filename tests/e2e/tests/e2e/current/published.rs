@@ -50,6 +50,7 @@ async fn beside_orc_the_image_is_moved_in_place() {
     for field in ["uid", "finalizers", "deletionTimestamp"] {
         assert_eq!(after["metadata"][field], before["metadata"][field]);
     }
+    assert_eq!(after["metadata"]["finalizers"], finalizers);
     assert!(is_true(&object.get().await, "Published"));
     assert_eq!(test.glance.get(&old).await, None);
 }

@@ -64,12 +64,14 @@ async fn an_edit_during_an_upload_is_not_undone_by_it() {
         let (url, disk) = test.serve(method);
         let gate = test.origin.hold(method, MIDWAY);
         let object = test.apply(Ours.load(method, url).method(method)).await;
-        test.image_in(method, status).await;
+        let id = test.image_in(method, status).await;
         object.patch_resource(json!({"name": "edited", "tags": ["edited"]})).await;
         object.wait("see the edit", |object| object["status"]["observedGeneration"] == 2).await;
+        object.reports("Progressing", "Loading").await;
         gate.release();
 
         let image = assert_loads(&test, &object, &disk).await;
+        assert_eq!(image["id"], id);
         assert_eq!((&image["name"], &image["tags"]), (&json!("edited"), &json!(["edited"])));
         assert_eq!(test.origin.requests(method).len(), 1);
     }

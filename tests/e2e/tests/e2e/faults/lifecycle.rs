@@ -65,6 +65,7 @@ async fn edits_during_a_web_download_start_no_second_import() {
         object.patch_resource(json!({"tags": [format!("edit-{edit}")]})).await;
     }
     object.wait("see the last edit", |object| object["status"]["observedGeneration"] == 6).await;
+    object.reports("Progressing", "web-download").await;
     gate.release();
     assert_eq!(assert_loads(&test, &object, &disk).await["tags"], json!(["edit-5"]));
     assert_eq!((glance.count("POST", "/v2/images/*/import"), glance.count("PUT", "/v2/images/*/*")), (1, 0));

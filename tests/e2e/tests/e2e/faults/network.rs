@@ -31,9 +31,11 @@ async fn loopback_is_denied_by_default() {
     let test = Fixture::new().await;
     let strict = test.controller().without("--allow-source-cidr").start().await;
     let (url, disk) = test.serve("disk");
-    // Glance itself would fetch the first, so it must not be left to web-download.
+    // Glance itself would fetch the first two, so they must not be left to web-download.
     for manifest in [
         Orc.load("literal", &url),
+        Ours.load("auto", &url),
+        Ours.load("streamed", &url).method("file"),
         Ours.load("named", url.replace("127.0.0.1", "localhost")).method("file"),
         Ours.load("checksums", &url).download(json!({"checksumURL": test.origin.put("sums", "").as_str()})),
     ] {
@@ -45,6 +47,7 @@ async fn loopback_is_denied_by_default() {
     drop(strict);
     let _controller = test.run(&[]).await;
     assert_loads(&test, &test.object(Orc, "literal"), &disk).await;
+    assert_loads(&test, &test.object(Ours, "streamed"), &disk).await;
 }
 
 #[tokio::test]
