@@ -14,7 +14,7 @@ use super::work::{News, Work};
 use super::{Connection, Host, Notice, Request, Services, SourceAccess, Trigger, Waker, catch_panic};
 use crate::plan::{
     self, Activity, Area, Event, Failure, Intent, Leaving, Memory, ObjectState, Observe, Observed, Outcome,
-    ReconcileResult, Record, Retry, Schedule, Stage, UploadState, may_leave_unfinished, scope_name,
+    ReconcileResult, Record, Retry, Schedule, Stage, UploadState, may_leave_unfinished, parse_scope_name, scope_name,
 };
 
 /// How often an object that may go regardless tries to finish its work in Glance first.
@@ -366,7 +366,8 @@ impl ImageReconciler {
 
 /// An object that has met a quota has tried to write, and so has its scope on record.
 fn quota_advice(record: &Record) -> String {
-    let (project, region) = record.scope.as_deref().and_then(|scope| scope.split_once('/')).unwrap_or_default();
+    let scope = record.scope.as_deref().and_then(parse_scope_name);
+    let (project, region) = scope.map(|scope| (scope.project_id, scope.region)).unwrap_or_default();
     format!(
         "Delete images of project {project} in region {region:?}, lower revisionHistoryLimit, or ask the cloud's \
          operator for more room"

@@ -2,10 +2,11 @@
 
 use osimage_api::conditions::AVAILABLE;
 use osimage_api::latest::{OpenStackImageSpec, OpenStackImageStatus};
+use osimage_openstack::Scope;
 use osimage_transfer::Digest;
 
 use super::content::digest;
-use super::{Failure, ObjectState, Stamp, Wait};
+use super::{Failure, ObjectState, Stamp, Wait, scope_name};
 
 const URL_PREFIX: &str = "image://";
 /// Each object in a chain is read whenever its followers are reconciled.
@@ -83,7 +84,7 @@ impl LeaderImage {
         let (cloud, source) = (status.cloud.clone().unwrap_or_default(), status.source.clone().unwrap_or_default());
         Ok(Self {
             id: id.clone(),
-            scope: format!("{}/{}", cloud.project, cloud.region.unwrap_or_default()),
+            scope: scope_name(&Scope { project_id: cloud.project, region: cloud.region.unwrap_or_default() }),
             // An imported image has no publisher.
             published: source.hash.as_ref().map_or_else(|| stored.clone(), digest),
             stored,

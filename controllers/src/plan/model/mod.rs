@@ -12,6 +12,7 @@ mod observed;
 mod outcome;
 mod phase;
 mod rollout;
+mod scope;
 mod signature;
 mod stamp;
 
@@ -23,9 +24,10 @@ pub use desired::{Desired, Filter, Intent, Kind, Leaving, Owner, Record, Resourc
 pub use failure::{Area, Failure, Reason};
 pub use inventory::{Inventory, StampedImage};
 pub use leader::{Chain, Leader, LeaderImage};
-pub use observed::{Observe, Observed, Share, scope_name};
+pub use observed::{Observe, Observed, Share};
 pub use outcome::{ImageSummary, LastError, ObjectState, Outcome, Polls, Provenance, ReconcileResult, Wait};
 pub use phase::{Phase, is_copying};
 pub use rollout::{Gate, Retention, Rollout};
+pub use scope::{parse_scope_name, scope_name};
 pub use signature::Signature;
 pub use stamp::{Marking, Stamp};

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use osimage_openstack::{Image, ImageStatus, Scope};
 
-use super::{Method, Owner};
+use super::{Method, Owner, scope_name};
 
 /// Something that the planner wants to see before it decides.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -73,11 +73,6 @@ pub struct Observed {
     /// A job in this process is about to get an image of the spec's name, for the wanted bytes.
     pub is_connecting: bool,
     seen: BTreeSet<Observe>,
-}
-
-/// The value of the scope annotation.
-pub fn scope_name(scope: &Scope) -> String {
-    format!("{}/{}", scope.project_id, scope.region)
 }
 
 impl Observed {
