@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use osimage_openstack::{Change, Query};
+use osimage_openstack::Change;
 use osimage_transfer::ErrorKind;
 
+use super::glance::list_owned;
 use super::supply::Supply;
-use super::{Glance, Request, Services, list_with_hidden, publisher};
+use super::{Glance, Request, Services, publisher};
 use crate::plan::{
-    Action, Desired, Edit, Failure, Input, Load, Memory, Method, ObjectState, Observe, Observed, Record, Stamp,
-    next_action,
+    Action, Desired, Edit, Failure, Input, Load, Memory, Method, ObjectState, Observe, Observed, Record, next_action,
 };
 
 /// Fails if the spec names a store that the cloud lacks. Gives a warning if the cloud does not say which it has.
@@ -74,9 +74,7 @@ pub async fn check_source(services: &Services, request: &Request) -> Result<(), 
 /// Every change that the planner would make for an object that is leaving, and that has nothing on record.
 pub async fn plan_leaving(services: &Services, glance: &dyn Glance, desired: &Desired) -> Result<Vec<Action>, Failure> {
     let mut observed = Observed::new(&glance.scope().await?);
-    let properties = Stamp::search_by_object(&desired.owner);
-    let query = Query { owner: Some(observed.project.clone()), properties, ..Query::default() };
-    observed.saw(Observe::Owned, list_with_hidden(glance, query).await?);
+    observed.saw(Observe::Owned, list_owned(glance, &observed.project, &desired.owner).await?);
     let (record, memory, mut changes) = (Record::default(), Memory::default(), Vec::new());
     loop {
         let (timeouts, now) = (services.timeouts, services.now());

@@ -9,6 +9,7 @@ use futures::stream::BoxStream;
 use osimage_openstack::{Change, Cloud, Error, Image, ImportMethod, Length, Query, Scope, UploadTarget};
 
 use super::batch::Batcher;
+use crate::plan::{Owner, Stamp};
 
 pub type Body = BoxStream<'static, io::Result<Bytes>>;
 
@@ -61,6 +62,12 @@ pub async fn list_with_hidden(glance: &dyn Glance, query: Query) -> Result<Vec<I
     let (mut images, hidden) = futures::try_join!(glance.list_images(&query), glance.list_images(&hidden))?;
     images.extend(hidden);
     Ok(images)
+}
+
+/// The project's images whose stamp has the owner's namespace and name, hidden ones included.
+pub(super) async fn list_owned(glance: &dyn Glance, project: &str, owner: &Owner) -> Result<Vec<Image>, Error> {
+    let properties = Stamp::search_by_object(owner);
+    list_with_hidden(glance, Query { owner: Some(project.to_owned()), properties, ..Query::default() }).await
 }
 
 #[async_trait]

@@ -3,9 +3,10 @@
 use futures::future::OptionFuture;
 use osimage_openstack::Query;
 
+use super::glance::list_owned;
 use super::pass::Pass;
 use super::{Host, list_with_hidden};
-use crate::plan::{Failure, Intent, Observe, Share, Stamp};
+use crate::plan::{Failure, Intent, Observe, Share};
 
 impl<H: Host> Pass<'_, H> {
     pub(super) async fn observe(&mut self, what: &Observe) -> Result<(), Failure> {
@@ -15,12 +16,9 @@ impl<H: Host> Pass<'_, H> {
         match what {
             Observe::Image(id) => images.extend(glance.get_image(id).await?),
             Observe::Owned => {
-                let properties = Stamp::search_by_object(&desired.owner);
-                let by_name =
-                    desired.unique_name().map(|name| Query { name: Some(name.to_owned()), ..in_project.clone() });
+                let by_name = desired.unique_name().map(|name| Query { name: Some(name.to_owned()), ..in_project });
                 let named = OptionFuture::from(by_name.as_ref().map(|query| glance.list_images(query)));
-                let (owned, named) =
-                    futures::join!(list_with_hidden(glance, Query { properties, ..in_project }), named);
+                let (owned, named) = futures::join!(list_owned(glance, &self.observed.project, &desired.owner), named);
                 images = owned?;
                 if let Some(named) = named.transpose()? {
                     self.observed.visible_with_name = Some(named.into_iter().map(|image| image.id).collect());
