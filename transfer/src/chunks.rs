@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use crate::error::from_io;
 use crate::{Digest, Error};
 
-/// Glance is fastest between these sizes, and uWSGI resets the connection at 1 MiB.
+/// Smaller chunks spend their time on waking the next stage, and larger ones only take memory.
 pub const MIN_CHUNK: usize = 32 << 10;
 pub const MAX_CHUNK: usize = 256 << 10;
 const QUEUE_DEPTH: usize = 4;

@@ -11,8 +11,9 @@ use tokio::sync::mpsc;
 use crate::transport::Operation;
 use crate::{Error, ErrorKind, Length};
 
-/// uWSGI resets the connection on chunks of 1 MiB, and gunicorn is fastest well below that.
-const MAX_CHUNK: usize = 256 << 10;
+/// Glance reads this much at a time, and under gunicorn each read copies what is left of a larger chunk. uWSGI resets
+/// the connection on chunks of 1 MiB.
+const MAX_CHUNK: usize = 64 << 10;
 /// Glance may copy or inspect the whole image before it answers.
 const FINAL_REPLY_MINUTES: u64 = 30;
 

@@ -29,7 +29,7 @@ async fn bytes_arrive_whole_in_chunks_that_uwsgi_accepts() {
             assert_eq!(image.stores, ["cheap"]);
         }
     }
-    assert!((1..1_000_000).contains(&f.proxy.largest_chunk()));
+    assert!((1..=64 << 10).contains(&f.proxy.largest_chunk()));
     let chunked: Vec<_> = f.proxy.matching("PUT", "**").iter().map(|request| request.is_chunked()).collect();
     assert_eq!(chunked, [true, true, false]);
 }
