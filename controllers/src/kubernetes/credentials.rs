@@ -122,7 +122,7 @@ impl Credentials {
         };
         image.hash(&mut reader.revision);
         desired.follow(image);
-        let Ok(OpenStackImageSpec { cloud_credentials_ref: reference, .. }) = &leader.spec else {
+        let Ok(OpenStackImageSpec { cloud_credentials_ref: reference, .. }) = &leader.spec() else {
             return Ok(Err(ObjectState::Waiting(Wait::LeaderImage(name.to_owned()))));
         };
         (&reference.cloud_name, &reference.region_name).hash(&mut reader.revision);

@@ -55,7 +55,7 @@ impl Following {
             self.followers.0.lock().entry(key.clone()).or_default().insert(self.uid.clone(), waker.clone());
             self.leaders.push(key.clone());
             let Some(object) = read(context, &key).await?.filter(|object| !object.deleting) else { break };
-            next = object.spec.as_ref().ok().and_then(Leader::name_in_spec).map(str::to_owned);
+            next = object.spec().ok().as_ref().and_then(Leader::name_in_spec).map(str::to_owned);
             leader.get_or_insert(object);
         }
         Ok(match leader {

@@ -29,7 +29,8 @@ pub struct Object {
     pub annotations: Pairs,
     /// Read apart from the spec, so that a malformed object still holds its Secret.
     pub secret_name: Option<String>,
-    pub spec: Result<OpenStackImageSpec, String>,
+    /// As JSON, which takes a fifth of the room of the parsed form. See [`Self::spec`].
+    spec: Box<str>,
     pub status: OpenStackImageStatus,
 }
 
@@ -72,7 +73,7 @@ impl Object {
             labels: Pairs::new(metadata.labels),
             annotations: Pairs::new(metadata.annotations),
             secret_name: spec["cloudCredentialsRef"]["secretName"].as_str().map(str::to_owned),
-            spec: kind.read_spec(spec).map_err(|error| error.to_string()),
+            spec: spec.to_string().as_str().into(),
             // An unreadable status is rebuilt, but its id must not be lost.
             status: serde::Deserialize::deserialize(&status).unwrap_or_else(|_| {
                 let mut rebuilt = OpenStackImageStatus::default();
@@ -80,6 +81,11 @@ impl Object {
                 rebuilt
             }),
         }
+    }
+
+    /// Parses the spec anew at each call.
+    pub fn spec(&self) -> serde_json::Result<OpenStackImageSpec> {
+        self.kind.read_spec(serde_json::from_str(&self.spec)?)
     }
 
     pub fn record(&self) -> Record {
@@ -111,9 +117,7 @@ impl Object {
 
     /// Whether this is a managed `Image` that would lose its image if the owner deleted `id`.
     pub fn relies_on(&self, id: &str) -> bool {
-        self.status.id.as_deref() == Some(id)
-            && !self.deleting
-            && self.spec.as_ref().is_ok_and(|s| s.resource.is_some())
+        self.status.id.as_deref() == Some(id) && !self.deleting && self.spec().is_ok_and(|spec| spec.resource.is_some())
     }
 }
 

@@ -45,7 +45,7 @@ impl Published {
 
 /// Brings the published Image in line with `report`, and adds the `Published` condition to it.
 pub async fn publish(context: &Context, owner: &Object, report: &mut Report) -> kube::Result<Requeue> {
-    let Ok(spec) = &owner.spec else { return Ok(Requeue::No) };
+    let Ok(spec) = &owner.spec() else { return Ok(Requeue::No) };
     if context.mode == OrcMode::Off {
         report.remove(PUBLISHED);
         return Ok(Requeue::No);
@@ -113,8 +113,8 @@ async fn put_in_place(
         // ORC never reads `import.id` twice.
         status::set_id(cluster, &latest, id).await?;
     }
-    let imported = image.spec.as_ref().ok().and_then(|spec| spec.import.as_ref()?.id.as_deref());
-    let id = id.or(imported.filter(|_| !serving));
+    let imported = image.spec().ok().and_then(|spec| spec.import?.id);
+    let id = id.or(imported.as_deref().filter(|_| !serving));
     if !owner.deleting
         && let Some(patch) = changes(&image, owner, spec, id)
     {

@@ -43,7 +43,7 @@ pub fn changes(image: &Object, owner: &Object, spec: &OpenStackImageSpec, id: Op
         image.owners.iter().filter(|other| other.kind != owner.kind.as_str() && other.controller != Some(true));
     let owners: Vec<_> = others.cloned().chain([reference_to(owner)]).collect();
     let wanted = import_spec(spec, id);
-    let same_spec = image.spec.as_ref().ok() == Kind::Image.read_spec(wanted.clone()).ok().as_ref();
+    let same_spec = image.spec().ok() == Kind::Image.read_spec(wanted.clone()).ok();
     let same = same_spec && labels.is_empty() && annotations.is_empty() && image.owners.contains(&reference_to(owner));
     let metadata = json!({"labels": labels, "annotations": annotations, "ownerReferences": owners});
     let mut patch = json!({"metadata": metadata, "spec": wanted});

@@ -139,25 +139,37 @@ impl ObjectTask {
             return Ok(Requeue::No);
         }
         self.credentials.hold_cloud_secret(&self.context, object, &self.waker);
-        let (spec, desired) = match intent::read(object, &self.context.controller.cluster_id) {
-            Ok(both) => both,
+        // In a resync every object waits below at once, so the large steps are boxed, and take room only while they run.
+        let (request, turns) = match Box::pin(self.prepare(object)).await? {
+            Ok(prepared) => prepared,
             Err(state) => {
                 self.images.halt().await;
                 return Box::pin(async { self.report(object, Outcome::without_glance(state)).await }).await;
             }
         };
-        finalizers::add(self.context.cluster(), &self.latest).await?;
-        // In a resync every object waits below at once, so the large steps are boxed, and take room only while they run.
-        let request = Box::pin(self.credentials.request(&self.context, object, spec, desired, &self.waker)).await?;
         let mut record = object.record();
         record.published_id = self.context.published.id_for(object);
         self.images.prefetch(&request, &record).await;
-
-        let reference = spec.cloud_credentials_ref.clone();
-        let cloud = [reference.secret_name, reference.cloud_name, reference.region_name.unwrap_or_default()];
-        let turns = self.context.turns.share((object.key.0.clone(), cloud), Semaphore::new(TURNS));
         let _turn = turns.acquire_owned().await;
         Box::pin(self.take_turn(object, &request, &mut record)).await
+    }
+
+    /// Puts the finalizer on, and gives the object's request and the queue that it waits in. An object of which no
+    /// request can be made gives its state instead.
+    async fn prepare(&mut self, object: &Object) -> kube::Result<Result<(Request, Arc<Semaphore>), ObjectState>> {
+        let context = &self.context;
+        let (spec, desired) = match intent::read(object, &context.controller.cluster_id) {
+            Ok(both) => both,
+            Err(state) => return Ok(Err(state)),
+        };
+        let (added, request) = futures::join!(
+            finalizers::add(context.cluster(), &self.latest),
+            self.credentials.request(context, object, &spec, desired, &self.waker),
+        );
+        added?;
+        let reference = spec.cloud_credentials_ref;
+        let cloud = [reference.secret_name, reference.cloud_name, reference.region_name.unwrap_or_default()];
+        Ok(Ok((request?, context.turns.share((object.key.0.clone(), cloud), Semaphore::new(TURNS)))))
     }
 
     async fn take_turn(&mut self, object: &Object, request: &Request, record: &mut Record) -> kube::Result<Requeue> {
@@ -222,8 +234,8 @@ impl ObjectTask {
 }
 
 fn poll_interval(object: &Object) -> Option<Duration> {
-    let spec = object.spec.as_ref().ok().filter(|spec| spec.suspend != Some(true))?;
-    parse_duration(spec.resource.as_ref()?.content.as_ref()?.download.poll_interval.as_ref()?).ok()
+    let spec = object.spec().ok().filter(|spec| spec.suspend != Some(true))?;
+    parse_duration(&spec.resource?.content?.download.poll_interval?).ok()
 }
 
 /// A new time or a further percent of a download is no change to a reader of the log.
