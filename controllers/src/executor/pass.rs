@@ -95,6 +95,9 @@ impl<H: Host> Pass<'_, H> {
             if let Some(state) = self.host.veto(&action) {
                 return Ok(ReconcileResult::new(state));
             }
+            if action.writes_to_glance() || matches!(action, Action::Annotate(_)) {
+                self.confirm_scope(scope).await?;
+            }
             let notice = Notice::of(&action, self.work.memory.upload().load());
             if last_write.as_ref() == Some(&action) {
                 last_write = None;
@@ -115,6 +118,15 @@ impl<H: Host> Pass<'_, H> {
             }
         }
         Ok(ReconcileResult::waiting(Wait::NextTurn).requeue_by(Some(self.work.services.now())))
+    }
+
+    /// A call whose token is refused logs in again, and by then the project's name may be another project's. What the
+    /// pass has seen so far says nothing about that one.
+    async fn confirm_scope(&self, scope: &Scope) -> Result<(), Failure> {
+        if self.connection.glance.scope().await? == *scope {
+            return Ok(());
+        }
+        Err(Failure::transient("The credentials have begun to point at another project or region"))
     }
 
     fn tell(&mut self, action: &Action, notice: Option<Notice>, is_retry: bool) {

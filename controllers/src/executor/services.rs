@@ -1,10 +1,13 @@
 //! What the reconcilers of all objects share.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use osimage_openstack::{Cloud, CloudConfig};
+use parking_lot::Mutex;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::fair_queue::FairQueue;
 use super::image_users::ImageUsers;
@@ -14,6 +17,9 @@ use crate::plan::{Failure, Timeouts, after};
 
 /// Checksum files are small, but each is read into memory.
 const MOST_POLLS: usize = 16;
+/// How long a login outlasts an object that has gone, and how many are kept so.
+const LOGIN_KEPT_FOR: Duration = Duration::from_secs(60);
+const MOST_KEPT_LOGINS: usize = 8;
 
 /// The time of day. Delays use tokio's timers, which a test can pause.
 pub trait Clock: Send + Sync {
@@ -53,6 +59,8 @@ pub struct Services {
     pub(super) name_locks: Pool<ScopedName, tokio::sync::Mutex<()>>,
     clock: Box<dyn Clock>,
     connections: Pool<[u8; 32], Connection>,
+    /// Each of these tasks holds a connection until it ends. The oldest comes first.
+    kept_connections: Mutex<VecDeque<AbortOnDropHandle<()>>>,
     cloud_options: osimage_openstack::Options,
     default_resync: Duration,
     started: Timestamp,
@@ -74,6 +82,7 @@ impl Services {
             uploading: Pool::default(),
             name_locks: Pool::default(),
             connections: Pool::default(),
+            kept_connections: Mutex::default(),
             cloud_options: osimage_openstack::Options { on_request: Some(Arc::new(on_request)), ..settings.cloud },
             default_resync: settings.default_resync,
             started: clock.now(),
@@ -97,6 +106,19 @@ impl Services {
         }
         let cloud = Cloud::new(config, &self.cloud_options)?;
         Ok(self.connections.share(key, Connection::new(cloud)))
+    }
+
+    /// A test suite deletes one object and applies the next, which would otherwise have to log in again.
+    pub fn keep_for_a_while(&self, connection: Arc<Connection>) {
+        let keeper = tokio::spawn(async move {
+            tokio::time::sleep(LOGIN_KEPT_FOR).await;
+            drop(connection);
+        });
+        let mut kept = self.kept_connections.lock();
+        if kept.len() == MOST_KEPT_LOGINS {
+            kept.pop_front();
+        }
+        kept.push_back(AbortOnDropHandle::new(keeper));
     }
 
     pub fn encode_metrics(&self) -> Result<String, std::fmt::Error> {

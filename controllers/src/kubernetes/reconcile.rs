@@ -178,6 +178,9 @@ impl ObjectTask {
         if outcome.images.as_ref().is_some_and(|images| !images.arriving) && !object.deleting {
             host.record_cluster().await?;
         }
+        if let (ObjectState::Released, Ok(connection)) = (&outcome.state, &request.connection) {
+            self.context.controller.services.keep_for_a_while(connection.clone());
+        }
         self.report(object, outcome).await
     }
 

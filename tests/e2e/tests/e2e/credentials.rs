@@ -2,13 +2,13 @@
 
 use futures::future::join_all;
 use osimage_testkit::{
-    proxy::{Proxy, Settings},
+    proxy::{Fault, Proxy, Rule, Settings},
     samples,
     tls::Ca,
 };
 use serde_json::{Value, json};
 
-use crate::harness::{Fixture, Kind, finalizers, verdict};
+use crate::harness::{Fixture, Kind, SECRET, finalizers, verdict};
 
 #[tokio::test]
 async fn each_way_to_log_in_reaches_glance() {
@@ -35,6 +35,29 @@ async fn each_way_to_log_in_reaches_glance() {
     test.put_clouds("untrusted", &clouds().glance_at(tls.url())).await;
     let untrusted = test.apply(Kind::Ours.import("untrusted", json!({"id": id})).secret("untrusted")).await;
     untrusted.reports("TransientError", "certificate").await;
+}
+
+#[tokio::test]
+async fn a_login_outlasts_its_last_object_but_misleads_no_later_one() {
+    let mut test = Fixture::new().await;
+    let (keystone, glance) = (Proxy::start(test.lab.keystone_url()).await, Proxy::start(test.lab.glance_url()).await);
+    let secret =
+        test.put_clouds(SECRET, &test.project.clouds().keystone_at(keystone.url()).glance_at(glance.url())).await;
+    let _controller = test.run(&[]).await;
+    for name in ["first", "second"] {
+        let image = test.apply(Kind::Ours.load(name, test.serve(name).0).method("file")).await;
+        image.ready().await;
+        image.remove().await;
+        secret.wait("be released", |secret| finalizers(secret).is_empty()).await;
+    }
+    assert_eq!(keystone.count("POST", "/v3/auth/tokens"), 1);
+
+    // The next pass begins with the old project's token, and logs in to the new project midway.
+    test.project.replace().await;
+    glance.add(Rule::new("GET", "/v2/images", Fault::glance(401, "The token was revoked")).times(1));
+    let id = test.apply(Kind::Ours.load("third", test.serve("third").0).method("file")).await.ready().await;
+    let images = test.project.glance().await.list().await;
+    assert_eq!(images.iter().map(|image| &image["id"]).collect::<Vec<_>>(), [&id]);
 }
 
 #[tokio::test]

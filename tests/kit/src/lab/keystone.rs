@@ -56,20 +56,27 @@ fn unique(prefix: &str) -> String {
 impl Lab {
     /// A new, empty project.
     pub async fn project(&self) -> Project {
+        let (name, password) = (unique("test"), unique("password"));
+        let user = json!({"name": name, "password": password, "domain_id": "default"});
+        let user_id = self.admin().await.create("user", user).await;
+        let id = self.create_project(&name, &user_id).await;
+        Project { lab: self.clone(), id, name, user_id, password }
+    }
+
+    /// Returns the id of a new project, of which the user is a member.
+    async fn create_project(&self, name: &str, user_id: &str) -> String {
         static MEMBER_AND_ENDPOINTS: OnceCell<(Vec<String>, Vec<String>)> = OnceCell::const_new();
         let admin = self.admin().await;
         let region = format!("region_id={REGION}");
         let look_up = async || (admin.ids("roles", "name=member").await, admin.ids("endpoints", &region).await);
         let (roles, endpoints) = MEMBER_AND_ENDPOINTS.get_or_init(look_up).await;
-        let (name, password) = (unique("test"), unique("password"));
         let id = admin.create("project", json!({"name": name, "domain_id": "default"})).await;
-        let user_id = admin.create("user", json!({"name": name, "password": password, "domain_id": "default"})).await;
         let member = &roles[0];
         succeed(admin.request(Method::PUT, &format!("/projects/{id}/users/{user_id}/roles/{member}"))).await;
         for endpoint in endpoints {
             admin.show_endpoint(&id, endpoint).await;
         }
-        Project { lab: self.clone(), id, name, user_id, password }
+        id
     }
 
     /// Glance as the administrator, who may make images public.
@@ -136,6 +143,13 @@ impl Project {
         let role = &admin.ids("roles", "name=admin").await[0];
         let grant = format!("/projects/{}/users/{}/roles/{role}", self.id, self.user_id);
         succeed(admin.request(Method::PUT, &grant)).await;
+    }
+
+    /// Gives the project's name to a new project, so that the same credentials point there.
+    pub async fn replace(&mut self) {
+        let request = self.lab.admin().await.request(Method::PATCH, &format!("/projects/{}", self.id));
+        succeed(request.json(&json!({"project": {"name": unique("former")}}))).await;
+        self.id = self.lab.create_project(&self.name, &self.user_id).await;
     }
 
     /// Also revokes the user's tokens, including any issued within the same second.
