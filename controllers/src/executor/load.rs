@@ -28,6 +28,9 @@ const SLOW_START: Duration = Duration::from_secs(1);
 /// An import lock that stays on an active image for this long, and as long as the import took, has been left behind.
 const SHORTEST_LOCK_WAIT: Duration = Duration::from_secs(1);
 
+/// A very slow call is more likely to have met an outage than a busy Glance, so the pause after it is capped.
+const LONGEST_PAUSE_FOR_BUSY_GLANCE: Duration = Duration::from_secs(2);
+
 pub struct Loader {
     pub services: Arc<Services>,
     pub load: Load,
@@ -199,14 +202,17 @@ impl Loader {
             Method::WebDownload => ImportMethod::WebDownload { uri: self.url_for_glance() },
             Method::GlanceDirect | Method::File => ImportMethod::GlanceDirect,
         };
+        let asked = Instant::now();
         connection.glance.import(id, request, stores).await.map_err(cloud_error)?;
+        let mut last_call = asked.elapsed();
         self.enter(Stage::Importing);
         let (started, limit) = (Instant::now(), self.services.timeouts.import);
         let mut active_since: Option<Instant> = None;
         let what_happened = loop {
-            // Every look that comes late adds to the load, so these are twice as frequent as other polls.
-            tokio::time::sleep(poll_delay(active_since.unwrap_or(started).elapsed() / 2)).await;
+            tokio::time::sleep(import_poll_delay(active_since.unwrap_or(started).elapsed(), last_call)).await;
+            let asked = Instant::now();
             let image = connection.glance.get_image(id).await;
+            last_call = asked.elapsed();
             // Glance saves the image once more just after it goes active, which would undo a PATCH made meanwhile.
             if image.as_ref().is_ok_and(|image| image.as_ref().is_some_and(is_being_finished)) {
                 let since = *active_since.get_or_insert_with(Instant::now);
@@ -240,6 +246,12 @@ impl Loader {
     }
 }
 
+/// Every look that comes late adds to the load, so these are twice as frequent as other polls. But a Glance that is
+/// slow to answer is busy, and each look takes time from its imports.
+fn import_poll_delay(waited: Duration, last_call: Duration) -> Duration {
+    poll_delay(waited / 2).max((2 * last_call).min(LONGEST_PAUSE_FOR_BUSY_GLANCE))
+}
+
 fn is_being_finished(image: &Image) -> bool {
     Phase::of(image) == Phase::Loaded && is_copying(image)
 }
@@ -256,4 +268,17 @@ fn cloud_error(error: osimage_openstack::Error) -> LoadError {
         _ => Cause::Cloud,
     };
     cause.error(error)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_import_is_looked_at_less_often_as_it_goes_on_or_glance_is_busy() {
+        let millis = Duration::from_millis;
+        for (waited, last_call, delay) in [(0, 10, 50), (3000, 10, 300), (0, 400, 800), (0, 60_000, 2000)] {
+            assert_eq!(import_poll_delay(millis(waited), millis(last_call)), millis(delay));
+        }
+    }
 }
