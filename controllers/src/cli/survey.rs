@@ -1,7 +1,6 @@
 //! Lists a cloud's images once for all the manifests of a run, where each would otherwise make three calls.
 //!
-//! Like the controller's batched drift check, this can only confirm that all is well. A manifest that needs a change
-//! looks again by itself first.
+//! A manifest that has images and needs a change looks again by itself first.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

@@ -49,8 +49,8 @@ enum KnownImages {
     Nothing,
     /// The result of a drift check that was batched with those of other objects.
     Batched(Result<Found, Failure>),
-    /// The last pass saw no image but the one that a job is loading.
-    OnlyTheLoad,
+    /// A search has found no image, unless it is the one that a job is loading.
+    NoneOwned { visible_with_name: Option<BTreeSet<String>> },
 }
 
 /// How a pass ended, and when to look again.
@@ -146,9 +146,16 @@ impl ImageReconciler {
         self.known = KnownImages::Batched(found.map_err(Failure::from));
     }
 
-    /// As [`Self::prefetch`], with images that the caller has listed.
+    /// Spares the next pass its search, with the result of one that the caller has made for many objects at once.
+    ///
+    /// Images that it found may have changed since, so they can only confirm that all is well. That it found none is
+    /// enough to begin a load: if another run has begun one meanwhile, Glance refuses the derived id.
     pub fn offer(&mut self, found: Found) {
-        self.known = KnownImages::Batched(Ok(found));
+        self.known = if found.images.is_empty() {
+            KnownImages::NoneOwned { visible_with_name: found.visible_with_name }
+        } else {
+            KnownImages::Batched(Ok(found))
+        };
     }
 
     /// Makes a pass if anything calls for one, and says how the object stands. It never waits for a transfer.
@@ -327,8 +334,9 @@ impl ImageReconciler {
             KnownImages::Nothing => pass.run(&scope, None).await,
             KnownImages::Batched(Ok(images)) => pass.run(&scope, Some(images)).await,
             KnownImages::Batched(Err(failure)) => Err(failure),
-            KnownImages::OnlyTheLoad => {
+            KnownImages::NoneOwned { visible_with_name } => {
                 pass.observed.saw(Observe::Owned, []);
+                pass.observed.visible_with_name = visible_with_name;
                 pass.run(&scope, None).await
             }
         };
@@ -343,7 +351,7 @@ impl ImageReconciler {
         };
         outcome.state = result.state;
         if outcome.state == ObjectState::Loading && saw_only_the_load {
-            self.known = KnownImages::OnlyTheLoad;
+            self.known = KnownImages::NoneOwned { visible_with_name: None };
         }
         if outcome.images.is_some() && desired.leaving.is_none() && desired.resource().is_some() {
             self.use_image(outcome.id(), &desired.uid);

@@ -71,6 +71,7 @@ async fn a_large_run_lists_its_images_together_and_still_sees_what_has_changed()
     let polled = |name: String| Kind::Ours.load(&name, test.serve(&name).0).download(json!({"pollInterval": "1h"}));
     let manifests: Vec<_> = (0..8).map(|number| polled(format!("disk-{number}")).method("file")).collect();
     let first = home.load(&manifests, &[]).await;
+    assert_eq!(proxy.count("GET", "/v2/images"), 3, "{:#?}", proxy.requests());
 
     proxy.clear_log();
     assert_eq!(home.load(&manifests, &[]).await.success(), first.success());
