@@ -145,7 +145,10 @@ class Controller:
         run, images = self.load(specs, names)
         for image in images:
             self.glance.verify(image["status"]["id"], sha512)
+        self.delete_all(len(images))
+        return run
+
+    def delete_all(self, count: int) -> None:
         events = self.watch()
         self.call("DELETE", self.path)
-        self.until(events, len(images), lambda event: bool(event["type"] == "DELETED"))
-        return run
+        self.until(events, count, lambda event: bool(event["type"] == "DELETED"))

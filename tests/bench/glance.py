@@ -8,6 +8,7 @@ import time
 import urllib.error
 import urllib.request
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -58,7 +59,8 @@ class Glance:
             raise RuntimeError(f"Glance does not hold the right bytes: {found}")
 
     def call(self, method: str, path: str, body: object = None) -> Any:
-        headers = {"X-Auth-Token": self.token} | ({"Content-Type": "application/json"} if body else {})
+        kind = "application/openstack-images-v2.1-json-patch" if method == "PATCH" else "application/json"
+        headers = {"X-Auth-Token": self.token} | ({"Content-Type": kind} if body else {})
         data = json.dumps(body).encode() if body else None
         with urllib.request.urlopen(urllib.request.Request(self.images + path, data, headers, method=method)) as reply:
             return json.loads(reply.read() or "null")
@@ -73,8 +75,9 @@ class Glance:
             for thread in os.listdir(f"/proc/{worker}/task"):
                 os.sched_setaffinity(int(thread), cores)
 
-    def create(self) -> str:
-        return str(self.call("POST", "", {"name": "baseline", "disk_format": "raw", "container_format": "bare"})["id"])
+    def create(self, **properties: str) -> str:
+        fields = {"name": "baseline", "disk_format": "raw", "container_format": "bare"}
+        return str(self.call("POST", "", fields | properties)["id"])
 
     def delete(self, image: str) -> None:
         try:
@@ -92,9 +95,8 @@ class Glance:
                 raise TimeoutError(f"Glance did not import {image}")
             time.sleep(0.05)
 
-    def upload(self, path: Path, method: str, sha512: str) -> Run:
-        """The time for curl to send a local file in chunks, and for the import if there is one."""
-        image, target = self.create(), "file" if method == "file" else "stage"
+    def send(self, path: Path, image: str, target: str) -> float:
+        """The time for curl to send a local file in chunks."""
         headers = [
             f"X-Auth-Token: {self.token}",
             "Content-Type: application/octet-stream",
@@ -102,13 +104,35 @@ class Glance:
         ]
         curl = ["curl", "-fsS", *(word for header in [*headers, "Expect:"] for word in ("-H", header))]
         # curl's own clock leaves out the start of its process, which is no part of the floor.
-        seconds = float(
+        return float(
             subprocess.check_output([*curl, "-w", "%{time_total}", "-T", path, f"{self.images}/{image}/{target}"])
         )
+
+    def upload(self, path: Path, method: str, sha512: str) -> Run:
+        """The time for curl's upload, and for the import if there is one."""
+        image = self.create()
+        seconds = self.send(path, image, "file" if method == "file" else "stage")
         importing = 0 if method == "file" else timed(lambda: self.run_import(image, {"name": method})).seconds
         self.verify(image, sha512)
         self.delete(image)
         return Run(seconds + importing, importing=importing)
+
+    def checked_upload(self, path: Path, sha512: str, like: dict[str, Any]) -> Run:
+        """The calls that a load by `file` needs, with no loader between them. `like` is an image that osimage made."""
+        stamp = {key: value for key, value in like.items() if key.startswith("osimage_")} | {"osimage_name": "baseline"}
+        promotion = [{"op": "add", "path": "/osimage_revision", "value": stamp.pop("osimage_revision")}]
+        by_stamp = f"osimage_namespace={stamp['osimage_namespace']}&osimage_name=baseline"
+        searches = (by_stamp, f"{by_stamp}&os_hidden=true", "name=eq:baseline")
+        began = time.monotonic()
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(lambda search: self.call("GET", f"?owner={like['owner']}&{search}"), searches))
+        image = self.create(**stamp)
+        seconds = time.monotonic() - began
+        seconds += self.send(path, image, "file")
+        seconds += timed(lambda: self.verify(image, sha512)).seconds
+        seconds += timed(lambda: self.call("PATCH", f"/{image}", promotion)).seconds
+        self.delete(image)
+        return Run(seconds)
 
     def web_download(self, url: str, sha512: str) -> Run:
         """From create to active."""

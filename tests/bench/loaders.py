@@ -54,7 +54,7 @@ def cli(_folder: Path, file: File, urls: dict[str, str]) -> str:
 
 
 def load(loader: Loader, count: int, server: Server, second_runs: list[Run] | None) -> Run:
-    """Loads new images, and checks and deletes them. With `second_runs`, it also times the same command again."""
+    """Loads new images, and checks and deletes them. With `second_runs`, it also times the same command once more."""
     glance, file, prefix = Glance(cloud=CLOUD), disk("raw", MIB), uuid.uuid4().hex[:8]
     urls = {f"{prefix}-{number}": server.url(file, takes=1, image=number) for number in range(count)}
 
@@ -72,7 +72,7 @@ def load(loader: Loader, count: int, server: Server, second_runs: list[Run] | No
         script += ' || { echo "$said" >&2; exit 1; }'
         first, images = shell(script), verified()
         if second_runs is not None:
-            second_runs.extend(shell(script) for _ in range(3))
+            second_runs.append(shell(script))
             if verified() != images:
                 raise RuntimeError(f"{loader.__name__} replaced images in its second run")
     for image in images:
@@ -81,7 +81,7 @@ def load(loader: Loader, count: int, server: Server, second_runs: list[Run] | No
 
 
 def load_manager(options: Options) -> None:
-    """`osimage load` of 60 images from slow mirrors, and again, against openstack-image-manager. Over 10 minutes."""
+    """`osimage load` of 60 images from slow mirrors, and again, against openstack-image-manager."""
     run, rival = partial(load, count=options.images, server=Server()), "openstack-image-manager"
     ours_again: list[Run] = []
     theirs_again: list[Run] = []

@@ -73,13 +73,18 @@ def overhead(options: Options) -> None:
     spec, sha512 = managed(file, server.url(file)), digest(file.path, "sha512")
     with controllers(options, server, orc=False) as running:
         contenders: Contenders = {name: partial(each.load_and_delete, [spec], sha512) for name, each in running.items()}
+        _, [loaded] = running[OURS].load([spec])
+        like = glance.call("GET", f"/{loaded['status']['id']}")
+        running[OURS].delete_all(1)
+        contenders["Glance's calls alone"] = partial(glance.checked_upload, file.path, sha512, like)
         contenders["curl"] = partial(glance.upload, file.path, "file", sha512)
         # These runs are short and noisy, so there are more of them.
         runs = in_turns(replace(options, rounds=5 * options.rounds), contenders)
-    for name in running:
-        extra = runs[name].seconds - runs["curl"].seconds
+    curl = runs.pop("curl")
+    for name, run in runs.items():
+        extra = run.seconds - curl.seconds
         target, met = (f"at most {OVERHEAD_TARGET} s", extra <= OVERHEAD_TARGET) if name == OURS else ("", None)
-        report(f"64 KiB by file, {name}", runs[name], f"{runs['curl']} (curl)", f"{extra:.3f} s more", target, met)
+        report(f"64 KiB by file, {name}", run, f"{curl} (curl)", f"{extra:.3f} s more", target, met)
 
 
 def apart(options: Options) -> None:
