@@ -51,7 +51,7 @@ async fn of_cloud(cloud: &Connection, requests: &[&Request]) -> Result<Vec<(Owne
         let desired = &request.desired;
         let visible_with_name = desired.unique_name().map(|name| ids_by_name.get(name).cloned().unwrap_or_default());
         let images = by_owner.remove(&desired.owner).unwrap_or_default();
-        (desired.owner.clone(), Found { images, visible_with_name })
+        (desired.owner.clone(), Found::new(images, visible_with_name))
     };
     Ok(requests.iter().map(part).collect())
 }

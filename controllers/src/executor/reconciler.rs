@@ -308,7 +308,7 @@ impl ImageReconciler {
         record: &mut Record,
         host: &impl Host,
     ) -> Ending {
-        let desired = &request.desired;
+        let (desired, known) = (&request.desired, std::mem::take(&mut self.known));
         let scope = match connection.glance.scope().await {
             Ok(scope) => scope,
             // Failed logins back off for minutes, which is too long to hold up an object that may go regardless.
@@ -327,7 +327,6 @@ impl ImageReconciler {
             None => None,
         };
 
-        let known = std::mem::take(&mut self.known);
         let observed = Observed::new(&scope);
         let mut pass = Pass { work: &mut self.work, request, record, connection, host, observed };
         let ended = match known {

@@ -39,6 +39,12 @@ struct ObjectTask {
     reported: Option<Activity>,
 }
 
+/// An object's request, and the queue in which it waits for its turn.
+struct Prepared {
+    request: Request,
+    turns: Arc<Semaphore>,
+}
+
 /// Whether to come back without being woken.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Requeue {
@@ -140,23 +146,24 @@ impl ObjectTask {
         }
         self.credentials.hold_cloud_secret(&self.context, object, &self.waker);
         // In a resync every object waits below at once, so the large steps are boxed, and take room only while they run.
-        let (request, turns) = match Box::pin(self.prepare(object)).await? {
+        let prepared = match Box::pin(self.prepare(object)).await? {
             Ok(prepared) => prepared,
-            Err(state) => {
-                self.images.halt().await;
-                return Box::pin(async { self.report(object, Outcome::without_glance(state)).await }).await;
-            }
+            Err(state) => return Box::pin(self.halt_and_report(object, state)).await,
         };
         let mut record = object.record();
         record.published_id = self.context.published.id_for(object);
-        self.images.prefetch(&request, &record).await;
-        let _turn = turns.acquire_owned().await;
-        Box::pin(self.take_turn(object, &request, &mut record)).await
+        self.images.prefetch(&prepared.request, &record).await;
+        let _turn = prepared.turns.acquire().await;
+        Box::pin(self.take_turn(object, &prepared.request, &mut record)).await
     }
 
-    /// Puts the finalizer on, and gives the object's request and the queue that it waits in. An object of which no
-    /// request can be made gives its state instead.
-    async fn prepare(&mut self, object: &Object) -> kube::Result<Result<(Request, Arc<Semaphore>), ObjectState>> {
+    async fn halt_and_report(&mut self, object: &Object, state: ObjectState) -> kube::Result<Requeue> {
+        self.images.halt().await;
+        self.report(object, Outcome::without_glance(state)).await
+    }
+
+    /// Puts the finalizer on, and reads the Secrets. An object of which no request can be made gives its state instead.
+    async fn prepare(&mut self, object: &Object) -> kube::Result<Result<Box<Prepared>, ObjectState>> {
         let context = &self.context;
         let (spec, desired) = match intent::read(object, &context.controller.cluster_id) {
             Ok(both) => both,
@@ -169,7 +176,8 @@ impl ObjectTask {
         added?;
         let reference = spec.cloud_credentials_ref;
         let cloud = [reference.secret_name, reference.cloud_name, reference.region_name.unwrap_or_default()];
-        Ok(Ok((request?, context.turns.share((object.key.0.clone(), cloud), Semaphore::new(TURNS)))))
+        let turns = context.turns.share((object.key.0.clone(), cloud), Semaphore::new(TURNS));
+        Ok(Ok(Box::new(Prepared { request: request?, turns })))
     }
 
     async fn take_turn(&mut self, object: &Object, request: &Request, record: &mut Record) -> kube::Result<Requeue> {
