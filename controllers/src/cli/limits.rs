@@ -38,6 +38,14 @@ pub struct Limits {
     default_ca_certs: Option<PathBuf>,
 }
 
+/// Where sources may be fetched from.
+enum Reach {
+    /// The addresses that the policy allows, and no local file.
+    Network(AddressPolicy),
+    /// Any address and any file, as for a command that the user runs.
+    Everything,
+}
+
 impl Limits {
     pub fn controller_services(
         &self,
@@ -45,45 +53,41 @@ impl Limits {
         default_resync: Duration,
     ) -> anyhow::Result<Arc<Services>> {
         let timeouts = Timeouts { upload: self.stall_timeout, import: self.import_timeout, other_run: None };
-        self.services(self.sources(policy)?, default_resync, timeouts)
+        self.services(Reach::Network(policy), default_resync, timeouts)
     }
 
     /// Nothing stops two runs at once, so an upload that is not this run's may well be alive.
     pub fn local_services(&self) -> anyhow::Result<Arc<Services>> {
         let import = self.import_timeout;
         let timeouts = Timeouts { upload: import, import, other_run: Some(OTHER_RUNS_PAUSE) };
-        let sources = RealSources { allow_files: true, ..self.sources(AddressPolicy::unrestricted())? };
-        self.services(sources, Duration::ZERO, timeouts)
+        self.services(Reach::Everything, Duration::ZERO, timeouts)
     }
 
-    fn services(
-        &self,
-        sources: RealSources,
-        default_resync: Duration,
-        timeouts: Timeouts,
-    ) -> anyhow::Result<Arc<Services>> {
-        let (root_ca_pem, stall_timeout) = (self.root_ca_pem()?, self.stall_timeout);
-        let cloud = osimage_openstack::Options { root_ca_pem, stall_timeout, on_request: None };
+    fn services(&self, reach: Reach, default_resync: Duration, timeouts: Timeouts) -> anyhow::Result<Arc<Services>> {
+        // The file is read once, since it may be a pipe.
+        let read = |path: &PathBuf| std::fs::read(path).with_context(|| format!("cannot read {}", path.display()));
+        let root_ca_pem = self.default_ca_certs.as_ref().map(read).transpose()?;
+        let sources = self.sources(reach, root_ca_pem.clone())?;
+        let cloud = osimage_openstack::Options { root_ca_pem, stall_timeout: self.stall_timeout, on_request: None };
         let settings = Settings { cloud, max_transfers: self.max_transfers.into(), timeouts, default_resync };
         Ok(Services::new(settings, sources, SystemClock))
     }
 
-    fn sources(&self, policy: AddressPolicy) -> anyhow::Result<RealSources> {
+    fn sources(&self, reach: Reach, root_ca_pem: Option<Vec<u8>>) -> anyhow::Result<RealSources> {
+        let (policy, allow_files) = match reach {
+            Reach::Network(policy) => (policy, false),
+            Reach::Everything => (AddressPolicy::unrestricted(), true),
+        };
         let fetcher = Fetcher::new(osimage_transfer::Settings {
             policy,
-            root_ca_pem: self.root_ca_pem()?,
+            root_ca_pem,
             stall_timeout: self.stall_timeout,
             max_image_size: self.max_image_size,
             ..Default::default()
         })?;
         let spool_dir = self.spool_dir.clone().unwrap_or_else(std::env::temp_dir);
         let converter = Converter::new(spool_dir, self.spool_limit, self.max_image_size);
-        Ok(RealSources { fetcher, converter, allow_files: false })
-    }
-
-    fn root_ca_pem(&self) -> anyhow::Result<Option<Vec<u8>>> {
-        let read = |path: &PathBuf| std::fs::read(path).with_context(|| format!("cannot read {}", path.display()));
-        self.default_ca_certs.as_ref().map(read).transpose()
+        Ok(RealSources { fetcher, converter, allow_files })
     }
 }
 

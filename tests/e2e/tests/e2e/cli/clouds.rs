@@ -1,3 +1,5 @@
+use std::process::Stdio;
+
 use futures::future::join_all;
 use osimage_testkit::{
     lab::{CLOUD_NAME, Clouds, REGION},
@@ -6,6 +8,7 @@ use osimage_testkit::{
     tls::Ca,
 };
 use serde_json::{Value, json};
+use tokio::io::AsyncWriteExt;
 
 use super::{Home, Output};
 use crate::harness::{Fixture, Kind};
@@ -129,4 +132,16 @@ async fn source_secrets_come_from_a_folder() {
     home.write("secrets/ci/bearerToken", "token\n");
     home.write("secrets/ci/ca.crt", ca.pem());
     test.assert_holds(&home.load(&manifests, &["--source-secret-dir", "secrets"]).await.id("disk"), &disk).await;
+}
+
+#[tokio::test]
+async fn piped_certificates_count_for_the_cloud_and_the_source() {
+    let (test, ca) = (Fixture::new().await, Ca::new());
+    let glance = Proxy::start_with(test.lab.glance_url(), Settings { tls: Some(ca.acceptor()), prefix: "" }).await;
+    let (origin, disk) = (Origin::start_tls(&ca).await, test.serve("disk").1);
+    let home = Home::with(&test.project.clouds().glance_at(glance.url()));
+    let mut command = home.load_command(&[Kind::Ours.load("disk", origin.put("disk", &disk)).method("file")]);
+    let mut child = command.args(["--default-ca-certs", "/dev/stdin"]).stdin(Stdio::piped()).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(ca.pem().as_bytes()).await.unwrap();
+    test.assert_holds(&Output::at_exit(child).await.id("disk"), &disk).await;
 }
